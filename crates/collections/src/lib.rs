@@ -1,0 +1,1 @@
+//! Copy-on-write tables and trees made of bounded segments.

@@ -1,0 +1,1 @@
+//! Every command's declaration and handler.

@@ -1,0 +1,1 @@
+//! Runs commands on many shards in one order, without doing I/O.

@@ -1,0 +1,1 @@
+//! A shard's keys, and the effects that change them.

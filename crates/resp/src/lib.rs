@@ -1,0 +1,17 @@
+//! The Redis wire protocol: requests in, replies out.
+
+mod frame;
+mod number;
+mod output;
+mod quoting;
+mod reply;
+mod request;
+mod words;
+
+pub use frame::{Frame, encode_request};
+pub use number::parse_integer;
+pub use output::Output;
+pub use quoting::{UnbalancedQuotes, split_line};
+pub use reply::{Deferred, Mark, OpenHeader, Protocol, Reply};
+pub use request::{MAX_BULK_BYTES, Parsed, ProtocolError, RequestParser};
+pub use words::{Span, Words, WordsBuf, WordsIter};

@@ -1,0 +1,149 @@
+//! A connection's replies on their way to the socket.
+
+use crate::Reply;
+
+/// Buffer space that a connection keeps once everything is sent.
+const RETAINED_BYTES: usize = 32 << 10;
+
+#[derive(Default)]
+pub struct Output {
+    pub reply: Reply,
+    sent: usize,
+    /// The current piece of a deferred reply, which goes out before `reply[sent..]`.
+    piece: Reply,
+    piece_sent: usize,
+}
+
+impl Output {
+    /// The next bytes to send. Empty only when nothing is left.
+    #[inline]
+    pub fn unsent(&mut self) -> &[u8] {
+        if self.piece.bytes.is_empty() && self.reply.gaps.front().is_some_and(|g| g.at == self.sent)
+        {
+            self.write_piece();
+        }
+        if !self.piece.bytes.is_empty() {
+            return &self.piece.bytes[self.piece_sent..];
+        }
+        let end = self.reply.gaps.front().map_or(self.reply.bytes.len(), |gap| gap.at);
+        &self.reply.bytes[self.sent..end]
+    }
+
+    fn write_piece(&mut self) {
+        // Neighbouring gaps and the bytes between them share a piece, and so a system call.
+        while !self.piece.is_full()
+            && let Some(gap) = self.reply.gaps.front_mut()
+        {
+            self.piece.raw(&self.reply.bytes[self.sent..gap.at]);
+            self.sent = gap.at;
+            self.piece.protocol = gap.protocol;
+            if !gap.source.write_more(&mut self.piece) {
+                self.reply.gaps.pop_front();
+            }
+        }
+        debug_assert!(self.piece.gaps.is_empty(), "a deferred reply can't defer");
+    }
+
+    /// Records that the first `count` bytes of [`unsent`](Self::unsent) have left.
+    #[inline]
+    pub fn advance(&mut self, count: usize) {
+        if self.piece.bytes.is_empty() {
+            self.sent += count;
+        } else {
+            self.piece_sent += count;
+            if self.piece_sent == self.piece.bytes.len() {
+                self.piece.clear();
+                self.piece_sent = 0;
+            }
+        }
+        if self.is_empty() {
+            self.sent = 0;
+            self.reply.clear();
+            for buffer in [&mut self.reply, &mut self.piece] {
+                if buffer.allocated_bytes() > RETAINED_BYTES {
+                    *buffer = Reply::new(buffer.protocol);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.sent == self.reply.bytes.len()
+            && self.reply.gaps.is_empty()
+            && self.piece.bytes.is_empty()
+    }
+
+    /// Whether the client must read before more of its commands run.
+    #[inline]
+    pub fn is_backed_up(&self) -> bool {
+        self.reply.is_full() || !self.reply.gaps.is_empty()
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.reply.bytes.len() - self.sent + self.piece.bytes.len() - self.piece_sent
+    }
+
+    /// Everything that is left, deferred parts included.
+    pub fn drain(&mut self) -> Vec<u8> {
+        let mut all = Vec::new();
+        while !self.is_empty() {
+            let before = all.len();
+            all.extend_from_slice(self.unsent());
+            self.advance(all.len() - before);
+        }
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Deferred, Frame};
+
+    struct Countdown(i64);
+
+    impl Deferred for Countdown {
+        fn write_more(&mut self, out: &mut Reply) -> bool {
+            out.integer(self.0);
+            self.0 -= 1;
+            self.0 > 0
+        }
+    }
+
+    fn countdown(reply: &mut Reply, from: i64) {
+        let header = reply.open_array();
+        reply.defer(Countdown(from));
+        reply.close(header, from as usize);
+    }
+
+    #[test]
+    fn deferred_parts_keep_their_place_through_moves_and_short_writes() {
+        let mut source = Reply::default();
+        let ranges = [3, 12, 5, 90_000].map(|from| {
+            let start = source.mark();
+            countdown(&mut source, from);
+            start..source.mark()
+        });
+        let mut output = Output::default();
+        for index in [0, 1, 3] {
+            output.reply.take_from(&mut source, &ranges[index], 0);
+            output.reply.ok();
+        }
+
+        let (mut rng, mut wire) = (fastrand::Rng::with_seed(1), Vec::new());
+        while !output.is_empty() {
+            let unsent = output.unsent();
+            let count = unsent.len().min(rng.usize(1..5_000));
+            wire.extend_from_slice(&unsent[..count]);
+            output.advance(count);
+        }
+        let mut wire = wire.as_slice();
+        for from in [3, 12, 90_000] {
+            let expected = Frame::Array((1..=from).rev().map(Frame::Integer).collect());
+            assert_eq!(Frame::read(&mut wire).unwrap(), expected);
+            assert_eq!(Frame::read(&mut wire).unwrap(), Frame::Status("OK".into()));
+        }
+        assert!(wire.is_empty());
+    }
+}

@@ -1,0 +1,1 @@
+//! The stream type: a compressed log and its consumer groups.

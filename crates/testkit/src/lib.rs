@@ -1,0 +1,1 @@
+//! Server processes and a plain client for tests and benchmarks.
