@@ -1,1 +1,40 @@
 //! Server processes and a plain client for tests and benchmarks.
+//!
+//! Methods panic with a clear message, which is what a test wants. Where a caller may expect the
+//! failure, a `try_` twin returns it instead.
+
+mod client;
+pub mod peers;
+mod port;
+mod server;
+#[cfg(target_os = "linux")]
+mod usage;
+
+pub use client::Client;
+pub use port::Port;
+pub use resp::Frame;
+pub use rustix::process::Signal;
+pub use server::Server;
+
+use std::time::{Duration, Instant};
+
+/// How long to wait for anything that should happen at once, allowing for a loaded machine.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// Polls until `condition` holds, and panics if it still doesn't after [`PATIENCE`].
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    assert!(poll(|| condition().then_some(())).is_some(), "gave up waiting until {what}");
+}
+
+fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(value) = attempt() {
+            return Some(value);
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    }
+    None
+}
