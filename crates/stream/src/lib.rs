@@ -1,1 +1,5 @@
 //! The stream type: a compressed log and its consumer groups.
+
+mod id;
+
+pub use id::EntryId;
