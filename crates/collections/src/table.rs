@@ -1,0 +1,298 @@
+//! A hash table of byte-string keys that never pauses to grow and clones in constant time.
+//!
+//! It is a trie over the leading bits of each key's hash, whose leaves are bounded
+//! [segments](segment). A write copies only the shared nodes on its path. A scan runs in hash
+//! order, which no growth or shrinkage changes.
+
+mod record;
+mod segment;
+#[cfg(test)]
+mod tests;
+
+use std::hash::{BuildHasher, Hasher};
+use std::sync::LazyLock;
+
+use triomphe::Arc;
+
+pub use record::{MAX_INLINE_BYTES, Record, Stored};
+use segment::Segment;
+
+const FANOUT_BITS: u32 = 4;
+const FANOUT: usize = 1 << FANOUT_BITS;
+/// A branch with this few keys becomes one segment again.
+const MERGE_KEYS: usize = 16;
+
+/// A key's hash under this process's random key, so that clients can't aim at collisions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct KeyHash(pub u64);
+
+impl KeyHash {
+    #[inline]
+    pub fn of(key: &[u8]) -> Self {
+        static KEYS: LazyLock<ahash::RandomState> = LazyLock::new(ahash::RandomState::new);
+        let mut hasher = KEYS.build_hasher();
+        hasher.write(key);
+        Self(hasher.finish())
+    }
+
+    /// The key's place in a scan. The trie branches on these bits; segments use the others.
+    fn position(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+}
+
+/// The child that holds `position`, in a branch below `used_bits` of it.
+#[inline]
+fn child_index(position: u32, used_bits: u32) -> usize {
+    ((position << used_bits) >> (u32::BITS - FANOUT_BITS)) as usize
+}
+
+/// Where a key was found. It holds until the next insertion, replacement or removal.
+#[derive(Clone, Copy)]
+pub struct Place {
+    hash: KeyHash,
+    offset: u16,
+}
+
+/// Maps keys to short inline values or to objects, each with an optional deadline.
+#[derive(Clone)]
+pub struct Table<V>(Node<V>);
+
+#[derive(Clone)]
+enum Node<V> {
+    Leaf(Segment<V>),
+    /// `None` is the empty table. Folding it in here keeps a node at two words.
+    Branch(Option<Arc<Branch<V>>>),
+}
+
+#[derive(Clone)]
+struct Branch<V> {
+    len: usize,
+    children: [Table<V>; FANOUT],
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self(Node::Branch(None))
+    }
+}
+
+impl<V: Clone> Table<V> {
+    pub fn len(&self) -> usize {
+        match &self.0 {
+            Node::Leaf(segment) => segment.len(),
+            Node::Branch(branch) => branch.as_ref().map_or(0, |branch| branch.len),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        matches!(self.0, Node::Branch(None))
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8], hash: KeyHash) -> Option<Place> {
+        self.find_by(hash, |record| record.key == key)
+    }
+
+    /// Finds a record that `matches`, among those that may have this hash.
+    #[inline]
+    pub fn find_by(&self, hash: KeyHash, matches: impl Fn(&Record<V>) -> bool) -> Option<Place> {
+        let offset = self.segment(hash)?.find(hash, matches)?;
+        Some(Place { hash, offset })
+    }
+
+    #[inline]
+    pub fn at(&self, place: Place) -> Record<'_, V> {
+        self.segment(place.hash).expect("a place lies in a segment").record(place.offset)
+    }
+
+    /// The record's object, unless its value is inline.
+    #[inline]
+    pub fn object_mut(&mut self, place: Place) -> Option<&mut V> {
+        let (leaf, _) = self.leaf_mut(place.hash, 0);
+        leaf.as_segment().object_mut(place.offset)
+    }
+
+    /// Adds a key that the table doesn't hold.
+    pub fn insert(
+        &mut self,
+        key: &[u8],
+        hash: KeyHash,
+        value: Stored<V>,
+        deadline: Option<i64>,
+    ) -> Place {
+        let (mut leaf, mut used_bits) = self.leaf_mut(hash, 1);
+        let bytes = record::encoded_len(key, &value, deadline);
+        while let Node::Leaf(segment) = &mut leaf.0
+            && !segment.reserve(bytes)
+        {
+            // One more than it holds, for the key on its way down.
+            let len = segment.len() + 1;
+            let children = segment.split(|hash| child_index(hash.position(), used_bits));
+            let children = children.map(|child| child.map_or_else(Self::default, Self::leaf));
+            leaf.0 = Node::Branch(Some(Arc::new(Branch { len, children })));
+            let Node::Branch(Some(branch)) = &mut leaf.0 else { unreachable!() };
+            leaf = &mut Arc::make_mut(branch).children[child_index(hash.position(), used_bits)];
+            used_bits += FANOUT_BITS;
+        }
+        if leaf.is_empty() {
+            *leaf = Self::leaf(Segment::with_room(1, bytes));
+        }
+        Place { hash, offset: leaf.as_segment().insert(key, hash, value, deadline) }
+    }
+
+    /// Gives the key at `place` a new value and deadline. Returns the object that it displaced.
+    #[inline]
+    pub fn replace(
+        &mut self,
+        place: &mut Place,
+        key: &[u8],
+        value: Stored<V>,
+        deadline: Option<i64>,
+    ) -> Option<V> {
+        let (leaf, _) = self.leaf_mut(place.hash, 0);
+        leaf.as_segment().overwrite(place.offset, value, deadline).unwrap_or_else(|value| {
+            let displaced = self.remove(*place);
+            *place = self.insert(key, place.hash, value, deadline);
+            displaced
+        })
+    }
+
+    /// Removes a key, and returns its object if it had one.
+    pub fn remove(&mut self, place: Place) -> Option<V> {
+        self.remove_below(place, 0)
+    }
+
+    fn remove_below(&mut self, place: Place, used_bits: u32) -> Option<V> {
+        let Node::Branch(Some(branch)) = &mut self.0 else {
+            let segment = self.as_segment();
+            let object = segment.remove(place.hash, place.offset);
+            if segment.len() == 0 {
+                *self = Self::default();
+            }
+            return object;
+        };
+        let branch = Arc::make_mut(branch);
+        branch.len -= 1;
+        let child = &mut branch.children[child_index(place.hash.position(), used_bits)];
+        let object = child.remove_below(place, used_bits + FANOUT_BITS);
+        if branch.len <= MERGE_KEYS {
+            let mut merged = Self::default();
+            self.for_each(&mut |record| {
+                let hash = KeyHash::of(record.key);
+                merged.insert(record.key, hash, record.value.cloned(), record.deadline);
+            });
+            *self = merged;
+        }
+        object
+    }
+
+    pub fn for_each<'a>(&'a self, visit: &mut impl FnMut(Record<'a, V>)) {
+        match &self.0 {
+            Node::Leaf(segment) => segment.records().for_each(visit),
+            Node::Branch(None) => {}
+            Node::Branch(Some(branch)) => branch.children.iter().for_each(|c| c.for_each(visit)),
+        }
+    }
+
+    /// The record at `index` in the order of [`for_each`](Self::for_each).
+    pub fn nth(&self, mut index: usize) -> Option<Record<'_, V>> {
+        match &self.0 {
+            Node::Leaf(segment) => segment.records().nth(index),
+            Node::Branch(branch) => {
+                for child in &branch.as_ref()?.children {
+                    match index.checked_sub(child.len()) {
+                        Some(later) => index = later,
+                        None => return child.nth(index),
+                    }
+                }
+                None
+            }
+        }
+    }
+
+    /// Visits about `budget` records from the position `from` on, and subtracts them from it.
+    /// Returns where to go on, or `None` at the end. A key that is present throughout a whole
+    /// scan is visited exactly once.
+    pub fn scan<'a>(
+        &'a self,
+        from: u32,
+        budget: &mut usize,
+        visit: &mut impl FnMut(Record<'a, V>),
+    ) -> Option<u32> {
+        self.scan_below(0, from, budget, visit)
+    }
+
+    fn scan_below<'a>(
+        &'a self,
+        used_bits: u32,
+        from: u32,
+        budget: &mut usize,
+        visit: &mut impl FnMut(Record<'a, V>),
+    ) -> Option<u32> {
+        match &self.0 {
+            Node::Leaf(segment) if from == 0 && segment.len() <= *budget => {
+                *budget -= segment.len();
+                segment.records().for_each(visit);
+                None
+            }
+            Node::Leaf(segment) => {
+                let placed = segment.records().map(|r| (KeyHash::of(r.key).position(), r));
+                let mut due: Vec<_> = placed.filter(|(position, _)| *position >= from).collect();
+                let stop = (due.len() > *budget)
+                    .then(|| due.select_nth_unstable_by_key(*budget, |(position, _)| *position).1.0)
+                    // Keys that tie at the very start go together, or the scan would never advance.
+                    .and_then(|stop| if stop == from { stop.checked_add(1) } else { Some(stop) });
+                due.retain(|(position, _)| stop.is_none_or(|stop| *position < stop));
+                *budget = budget.saturating_sub(due.len());
+                due.into_iter().for_each(|(_, record)| visit(record));
+                stop
+            }
+            Node::Branch(branch) => {
+                let children = &branch.as_ref()?.children[child_index(from, used_bits)..];
+                let starts = std::iter::once(from).chain(std::iter::repeat(0));
+                let mut scans = children.iter().zip(starts);
+                scans.find_map(|(c, from)| c.scan_below(used_bits + FANOUT_BITS, from, budget, visit))
+            }
+        }
+    }
+
+    fn leaf(segment: Segment<V>) -> Self {
+        Self(Node::Leaf(segment))
+    }
+
+    #[inline]
+    fn segment(&self, hash: KeyHash) -> Option<&Segment<V>> {
+        let (mut table, mut used_bits) = (self, 0);
+        loop {
+            match &table.0 {
+                Node::Leaf(segment) => return Some(segment),
+                Node::Branch(branch) => {
+                    table = &branch.as_ref()?.children[child_index(hash.position(), used_bits)];
+                    used_bits += FANOUT_BITS;
+                }
+            }
+        }
+    }
+
+    /// Walks to the segment or empty node for `hash`, counting `added` keys on the way.
+    #[inline]
+    fn leaf_mut(&mut self, hash: KeyHash, added: usize) -> (&mut Self, u32) {
+        let (mut table, mut used_bits) = (self, 0);
+        while let Node::Branch(Some(_)) = table.0 {
+            let Node::Branch(Some(branch)) = &mut table.0 else { unreachable!() };
+            let branch = Arc::make_mut(branch);
+            branch.len += added;
+            table = &mut branch.children[child_index(hash.position(), used_bits)];
+            used_bits += FANOUT_BITS;
+        }
+        (table, used_bits)
+    }
+
+    #[inline]
+    fn as_segment(&mut self) -> &mut Segment<V> {
+        let Node::Leaf(segment) = &mut self.0 else { panic!("a place lies in a segment") };
+        segment
+    }
+}
