@@ -1,1 +1,30 @@
 //! A shard's keys, and the effects that change them.
+//!
+//! A handler opens a key through [`Db`], reads the [`Entry`], and changes it only by applying an
+//! [`Effect`]. Applying also keeps timers current and readies blocked readers, so no handler can
+//! forget to.
+
+mod database;
+mod db;
+mod effect;
+mod entry;
+mod shard;
+mod slot;
+mod stream_effect;
+mod timers;
+mod value;
+mod watchlist;
+
+pub use db::{Db, Found};
+pub use effect::Effect;
+pub use entry::{Entry, WrongType};
+pub use shard::{Census, Counters, Garbage, Keyspace};
+pub use slot::{SLOT_COUNT, Slot};
+pub use stream_effect::StreamEffect;
+pub use value::{SharedBytes, Text, Value};
+pub use watchlist::WatchId;
+
+/// Unix time in milliseconds.
+pub type Millis = i64;
+
+pub const DATABASE_COUNT: usize = 16;

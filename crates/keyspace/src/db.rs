@@ -1,0 +1,167 @@
+//! What a command sees: one database, on the shards that are held for it, at one time.
+
+use collections::Record;
+
+use crate::database::Database;
+use crate::value::Object;
+use crate::{Census, DATABASE_COUNT, Effect, Entry, Keyspace, Millis, Slot, Value};
+
+/// Expired keys that one search for a random key may delete before it settles for one.
+const RANDOM_KEY_TRIES: usize = 100;
+
+/// A key met on a walk.
+pub struct Found<'a> {
+    pub key: &'a [u8],
+    pub value: Value<'a>,
+}
+
+pub struct Db<'a> {
+    /// In shard order. Touching a key of any other shard is a bug in routing.
+    held: &'a mut [Box<Keyspace>],
+    index: usize,
+    now: Millis,
+    routed: (&'a [u8], Slot),
+}
+
+impl<'a> Db<'a> {
+    #[inline]
+    pub fn new(held: &'a mut [Box<Keyspace>], index: usize, now: Millis) -> Self {
+        Self { held, index, now, routed: (&[], Slot::default()) }
+    }
+
+    /// Passes on a slot that routing has already worked out.
+    #[inline]
+    pub fn knowing(self, key: &'a [u8], slot: Slot) -> Self {
+        Self { routed: (key, slot), ..self }
+    }
+
+    /// The command's stamp. It stands still while the command runs.
+    #[inline]
+    pub fn now(&self) -> Millis {
+        self.now
+    }
+
+    #[inline]
+    pub fn entry<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {
+        let slot = if std::ptr::eq(key, self.routed.0) { self.routed.1 } else { Slot::of(key) };
+        let position = self.position(slot);
+        Entry::open(&mut self.held[position], self.index, key, slot, self.now)
+    }
+
+    /// As [`entry`](Self::entry), and counts a keyspace hit or miss.
+    #[inline]
+    pub fn read<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {
+        self.entry(key).counted()
+    }
+
+    /// Moves an existing key's value and deadline onto another key.
+    pub fn rename(&mut self, from: &[u8], to: &[u8]) {
+        let mut source = self.entry(from);
+        let (value, deadline) = source.copy().expect("only an existing key is renamed");
+        source.apply(Effect::Delete);
+        self.entry(to).put(&value, deadline);
+    }
+
+    pub fn flush(&mut self) {
+        self.held.iter_mut().for_each(|keyspace| keyspace.flush(self.index));
+    }
+
+    pub fn flush_all(&mut self) {
+        for keyspace in self.held.iter_mut() {
+            (0..DATABASE_COUNT).for_each(|db| keyspace.flush(db));
+        }
+    }
+
+    /// The number of keys, with those that have expired and not yet been deleted.
+    pub fn key_count(&self) -> usize {
+        self.census(self.index).keys
+    }
+
+    pub fn census(&self, db: usize) -> Census {
+        let databases = self.held.iter().map(|keyspace| &keyspace.databases[db]);
+        databases.fold(Census::default(), |sum, database| Census {
+            keys: sum.keys + database.len(),
+            expiring_keys: sum.expiring_keys + database.timers.expiring_keys,
+            deadline_sum: sum.deadline_sum + database.timers.deadline_sum,
+        })
+    }
+
+    pub fn keyspaces(&mut self) -> impl Iterator<Item = &mut Keyspace> {
+        self.held.iter_mut().map(|keyspace| &mut **keyspace)
+    }
+
+    pub fn count_in_slot(&self, slot: Slot) -> usize {
+        self.database(slot).table(slot).map_or(0, |table| table.len())
+    }
+
+    /// Visits about `budget` live keys of one slot, from a position within it. Returns the
+    /// position to go on from, or `None` at the slot's end.
+    pub fn scan_slot<'s>(
+        &'s self,
+        slot: Slot,
+        from: u32,
+        budget: &mut usize,
+        visit: &mut impl FnMut(Found<'s>),
+    ) -> Option<u32> {
+        self.database(slot).table(slot)?.scan(from, budget, &mut |record: Record<'s, Object>| {
+            if record.deadline.is_none_or(|deadline| deadline >= self.now) {
+                visit(Found { key: record.key, value: record.value.into() });
+            }
+        })
+    }
+
+    /// Visits about `budget` live keys, and returns the next cursor, or 0 at the end. A cursor is
+    /// a slot and a position in it: 46 bits, which clients can hold in a double.
+    pub fn scan<'s>(
+        &'s self,
+        cursor: u64,
+        mut budget: usize,
+        mut visit: impl FnMut(Found<'s>),
+    ) -> u64 {
+        let mut from = cursor as u32;
+        for slot in Slot::new(cursor >> 32).into_iter().flat_map(Slot::onwards) {
+            if let Some(position) = self.scan_slot(slot, from, &mut budget, &mut visit) {
+                return (slot.index() as u64) << 32 | u64::from(position);
+            }
+            from = 0;
+        }
+        0
+    }
+
+    pub fn random_key(&mut self) -> Option<Vec<u8>> {
+        let mut key = Vec::new();
+        for _ in 0..RANDOM_KEY_TRIES {
+            let count = Some(self.key_count()).filter(|&count| count > 0)?;
+            let mut index = self.held[0].rng.usize(..count);
+            for database in self.held.iter().map(|keyspace| &keyspace.databases[self.index]) {
+                if index < database.len() {
+                    key = database.nth_key(index).expect("counted").to_vec();
+                    break;
+                }
+                index -= database.len();
+            }
+            if self.entry(&key).exists() {
+                break;
+            }
+        }
+        Some(key)
+    }
+
+    #[inline]
+    fn position(&self, slot: Slot) -> usize {
+        match &*self.held {
+            [only] => {
+                debug_assert_eq!(only.shard, slot.shard(only.shard_count));
+                0
+            }
+            held => {
+                let shard = slot.shard(held[0].shard_count);
+                held.binary_search_by_key(&shard, |keyspace| keyspace.shard).expect("a held shard")
+            }
+        }
+    }
+
+    fn database(&self, slot: Slot) -> &Database {
+        &self.held[self.position(slot)].databases[self.index]
+    }
+}

@@ -1,0 +1,134 @@
+//! All the keys of one shard.
+
+use collections::{Record, Stored};
+
+use crate::database::Database;
+use crate::entry::upkeep_due;
+use crate::timers::{Chore, Timer};
+use crate::value::Object;
+use crate::watchlist::Watchlist;
+use crate::{DATABASE_COUNT, Effect, Entry, Millis, StreamEffect, WatchId};
+
+/// Something too large to free while a shard is held.
+pub type Garbage = Box<dyn Send>;
+
+#[derive(Clone, Copy, Default)]
+pub struct Counters {
+    pub hits: u64,
+    pub misses: u64,
+    pub expired_keys: u64,
+}
+
+/// How many keys a database holds, and when they expire.
+#[derive(Clone, Copy, Default)]
+pub struct Census {
+    pub keys: usize,
+    pub expiring_keys: usize,
+    pub deadline_sum: i128,
+}
+
+pub struct Keyspace {
+    pub(crate) shard: usize,
+    pub(crate) shard_count: usize,
+    pub(crate) databases: [Database; DATABASE_COUNT],
+    pub(crate) watchlist: Watchlist,
+    pub(crate) garbage: Vec<Garbage>,
+    /// No timer is due before this. It may be early, since removing a timer leaves it alone.
+    pub(crate) next_chore: Millis,
+    pub(crate) rng: fastrand::Rng,
+    pub counters: Counters,
+}
+
+impl Keyspace {
+    pub fn new(shard: usize, shard_count: usize, seed: u64) -> Self {
+        Self {
+            shard,
+            shard_count,
+            databases: Default::default(),
+            watchlist: Watchlist::default(),
+            garbage: Vec::new(),
+            next_chore: Millis::MAX,
+            rng: fastrand::Rng::with_seed(seed),
+            counters: Counters::default(),
+        }
+    }
+
+    pub fn shard(&self) -> usize {
+        self.shard
+    }
+
+    /// Starts to report changes of a key through [`next_changed`](Self::next_changed).
+    pub fn watch(&mut self, db: usize, key: &[u8]) -> WatchId {
+        self.watchlist.watch(db, key)
+    }
+
+    pub fn unwatch(&mut self, id: WatchId) {
+        self.watchlist.unwatch(id);
+    }
+
+    /// Reports a watched key as if it had changed.
+    pub fn signal(&mut self, id: WatchId) {
+        self.watchlist.signal_id(id);
+    }
+
+    #[inline]
+    pub fn has_changes(&self) -> bool {
+        self.watchlist.has_changes()
+    }
+
+    pub fn next_changed(&mut self) -> Option<WatchId> {
+        self.watchlist.next_changed()
+    }
+
+    #[inline]
+    pub fn take_garbage(&mut self) -> Option<Garbage> {
+        self.garbage.pop()
+    }
+
+    /// The first time at which [`run_chores`](Self::run_chores) may find work.
+    #[inline]
+    pub fn next_chore(&self) -> Millis {
+        self.next_chore.saturating_add(1)
+    }
+
+    /// Deletes expired keys and tends values, `budget` of them at most.
+    pub fn run_chores(&mut self, now: Millis, mut budget: usize) {
+        self.next_chore = Millis::MAX;
+        for db in 0..DATABASE_COUNT {
+            while let Some(timer) = self.databases[db].timers.first() {
+                if timer.due >= now || budget == 0 {
+                    self.next_chore = self.next_chore.min(timer.due);
+                    break;
+                }
+                budget -= 1;
+                self.run_chore(db, timer, now);
+            }
+        }
+    }
+
+    fn run_chore(&mut self, db: usize, timer: Timer, now: Millis) {
+        let is_due = |record: &Record<Object>| {
+            let due = match (timer.chore, &record.value) {
+                (Chore::Expire, _) => record.deadline,
+                (Chore::Upkeep, Stored::Object(object)) => upkeep_due(object),
+                (Chore::Upkeep, Stored::Inline(_)) => None,
+            };
+            due.is_some_and(|due| due < now)
+        };
+        let table = self.databases[db].table(timer.slot).expect("a timer has a key");
+        let key = table.at(table.find_by(timer.hash, is_due).expect("a timer has a key")).key;
+        let key = smallvec::SmallVec::<[u8; 64]>::from(key);
+        // Opening the key is all that expiry takes.
+        let mut entry = Entry::open(self, db, &key, timer.slot, now);
+        if let Ok(Some(stream)) = entry.stream() {
+            entry.apply(Effect::Stream(StreamEffect::upkeep(stream, now)));
+        }
+    }
+
+    pub(crate) fn flush(&mut self, db: usize) {
+        if self.databases[db].len() > 0 {
+            self.garbage.push(Box::new(std::mem::take(&mut self.databases[db])));
+            self.watchlist.signal_database(db);
+        }
+    }
+}
