@@ -253,7 +253,9 @@ impl<V: Clone> Table<V> {
                 let children = &branch.as_ref()?.children[child_index(from, used_bits)..];
                 let starts = std::iter::once(from).chain(std::iter::repeat(0));
                 let mut scans = children.iter().zip(starts);
-                scans.find_map(|(c, from)| c.scan_below(used_bits + FANOUT_BITS, from, budget, visit))
+                scans.find_map(|(c, from)| {
+                    c.scan_below(used_bits + FANOUT_BITS, from, budget, visit)
+                })
             }
         }
     }

@@ -1,1 +1,42 @@
 //! Every command's declaration and handler.
+//!
+//! Handlers know nothing of sockets, threads, files or the clock. One handler serves a command
+//! whether its keys lie on one shard or on many.
+
+mod args;
+mod blocking;
+mod client;
+mod command;
+mod error;
+mod families;
+mod key_spec;
+mod node;
+mod registry;
+mod topology;
+
+pub use args::Args;
+pub use blocking::{Probe, Resume, Ticket, Wait, Watch};
+pub use client::{Client, Details, Endpoints, Replies, Session};
+pub use command::{Command, Flag, Merge, Run};
+pub use error::{Error, Result};
+pub use key_spec::{Find, KeyRange, KeySpec};
+pub use node::{Counter, Host, Node, Traffic};
+pub use registry::{Registered, Registry};
+pub use topology::{Member, Topology};
+
+/// The Redis release whose behaviour this node follows, and which it reports to clients.
+pub const REDIS_VERSION: &str = "8.8.0";
+
+/// Runs a handler. If it fails, its error replaces whatever it had written.
+#[inline]
+pub fn respond<T: Default>(
+    reply: &mut resp::Reply,
+    handler: impl FnOnce(&mut resp::Reply) -> Result<T>,
+) -> T {
+    let start = reply.mark();
+    handler(reply).unwrap_or_else(|error| {
+        reply.rewind(start);
+        reply.error(error.text());
+        T::default()
+    })
+}

@@ -157,7 +157,8 @@ impl<V: Clone> Segment<V> {
             *keys += 1;
             *bytes += Head::read(&self.0.slice[offset..]).record_len();
         }
-        let mut children = sizes.map(|(keys, bytes)| (keys > 0).then(|| Self::with_room(keys, bytes)));
+        let mut children =
+            sizes.map(|(keys, bytes)| (keys > 0).then(|| Self::with_room(keys, bytes)));
         self.move_records(&mut children, child_of);
         children
     }

@@ -1,0 +1,94 @@
+//! What a blocking command hands back instead of suspending.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use keyspace::{Db, Millis};
+use resp::{Protocol, Reply};
+
+use crate::{Client, Error, Result};
+
+/// Wait for any of these keys. At the timeout the reply is a null array.
+pub struct Wait {
+    pub timeout: Option<Duration>,
+    pub watches: Vec<Watch>,
+}
+
+pub struct Watch {
+    pub key: Box<[u8]>,
+    /// Watches of one key with equal lanes always probe alike. The shard asks only the oldest, so
+    /// a thousand idle workers cost no more than one.
+    pub lane: Box<[u8]>,
+    pub resume: Box<dyn Resume>,
+}
+
+/// The part of a blocked command that concerns one key.
+pub trait Resume: Send {
+    /// Called after each change of the key, and once on blocking. Has no effects of its own.
+    fn probe(&self, db: &mut Db, key: &[u8]) -> Probe;
+
+    /// Writes the command's whole reply, right after a probe has said `Ready`.
+    fn serve(&self, db: &mut Db, key: &[u8], reply: &mut Reply) -> Result;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Probe {
+    /// There is something to reply with, if only an error.
+    Ready,
+    Idle,
+    /// Probe again at this later time, even if the key hasn't changed.
+    IdleUntil(Millis),
+    /// The key holds another type. The client waits on, but while this lasts, a wake-up by any of
+    /// its other keys gives WRONGTYPE.
+    WrongType,
+}
+
+/// The right to answer one blocked command. Its shards, its timeout, CLIENT UNBLOCK and its
+/// disconnection all race to claim it, and one wins.
+pub struct Ticket {
+    claimed: AtomicBool,
+    wrong_type_keys: AtomicU32,
+    answer: Mutex<Option<Reply>>,
+    client: Arc<Client>,
+    protocol: Protocol,
+}
+
+impl Ticket {
+    pub fn new(client: Arc<Client>, protocol: Protocol) -> Arc<Self> {
+        let (claimed, wrong_type_keys, answer) = Default::default();
+        Arc::new(Self { claimed, wrong_type_keys, answer, client, protocol })
+    }
+
+    /// Whoever gets `true` must see that the client is answered, unless it has gone.
+    pub fn claim(&self) -> bool {
+        !self.claimed.swap(true, Ordering::AcqRel)
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.claimed.load(Ordering::Acquire)
+    }
+
+    /// Records that one of the keys has taken, or lost, a type that the command can't read.
+    pub fn note_wrong_type(&self, is_wrong: bool) {
+        self.wrong_type_keys.fetch_add(if is_wrong { 1 } else { u32::MAX }, Ordering::AcqRel);
+    }
+
+    /// Fails while any of the keys has the wrong type.
+    pub fn check_types(&self) -> Result {
+        let all_right = self.wrong_type_keys.load(Ordering::Acquire) == 0;
+        if all_right { Ok(()) } else { Err(Error::WRONG_TYPE) }
+    }
+
+    /// Leaves the winner's reply for the client's front end, and calls for it.
+    pub fn answer(&self, write: impl FnOnce(&mut Reply) -> Result) {
+        let mut reply = Reply::new(self.protocol);
+        crate::respond(&mut reply, write);
+        *self.answer.lock().expect("no panic") = Some(reply);
+        self.client.call_front_end();
+    }
+
+    pub fn take_answer(&self) -> Option<Reply> {
+        self.answer.lock().expect("no panic").take()
+    }
+}

@@ -1,0 +1,24 @@
+//! The command families.
+
+pub mod help;
+mod keys;
+mod streams;
+mod strings;
+
+use crate::Command;
+
+pub struct Family {
+    /// The family's `group` in COMMAND DOCS.
+    pub group: &'static str,
+    /// Its heading in the reference.
+    pub title: &'static str,
+    /// The ACL category that its commands share.
+    pub category: Option<&'static str>,
+    pub commands: &'static [&'static [Command]],
+}
+
+pub const FAMILIES: &[Family] = &[
+    Family { group: "stream", title: "Streams", category: Some("@stream"), commands: streams::ALL },
+    Family { group: "string", title: "Strings", category: Some("@string"), commands: strings::ALL },
+    Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
+];

@@ -1,0 +1,5 @@
+//! Commands on keys.
+
+use crate::Command;
+
+pub const ALL: &[&[Command]] = &[];

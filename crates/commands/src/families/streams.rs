@@ -1,0 +1,5 @@
+//! Commands on streams.
+
+use crate::Command;
+
+pub const ALL: &[&[Command]] = &[];

@@ -1,0 +1,5 @@
+//! Commands on strings.
+
+use crate::Command;
+
+pub const ALL: &[&[Command]] = &[];

@@ -1,0 +1,100 @@
+//! What commands can know about the node beyond its keys.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam_utils::CachePadded;
+use dashmap::DashMap;
+use keyspace::Millis;
+
+use crate::{Client, Topology};
+
+/// The process around the node: the parts that need files, signals or the operating system.
+pub trait Host: Send + Sync {
+    /// Each setting's name and current value.
+    fn settings(&self) -> Vec<(&'static str, String)>;
+
+    /// Changes all of the settings or none. The error is a whole reply, with its code.
+    fn configure(&self, changes: &[(String, String)]) -> Result<(), String>;
+
+    /// What the process adds to a section of INFO.
+    fn report(&self, section: &str) -> Vec<(&'static str, String)>;
+
+    /// Starts a clean stop.
+    fn shut_down(&self);
+}
+
+pub struct Node {
+    pub host: Arc<dyn Host>,
+    /// Present in cluster mode.
+    pub topology: Option<Topology>,
+    pub started_at: Millis,
+    pub clients: DashMap<u64, Arc<Client>>,
+    /// One for each thread, so that counting shares no cache line.
+    pub traffic: Box<[CachePadded<Traffic>]>,
+    next_client_id: AtomicU64,
+}
+
+impl Node {
+    pub fn new(
+        host: Arc<dyn Host>,
+        topology: Option<Topology>,
+        shards: usize,
+        now: Millis,
+    ) -> Self {
+        Self {
+            host,
+            topology,
+            started_at: now,
+            clients: DashMap::new(),
+            traffic: (0..shards).map(|_| CachePadded::default()).collect(),
+            next_client_id: AtomicU64::new(1),
+        }
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.traffic.len()
+    }
+
+    pub fn next_client_id(&self) -> u64 {
+        self.next_client_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn mode(&self) -> &'static str {
+        if self.topology.is_some() { "cluster" } else { "standalone" }
+    }
+
+    /// A copy of the client list, so that no lock is held while it is used.
+    pub fn client_list(&self) -> Vec<Arc<Client>> {
+        let mut clients: Vec<_> = self.clients.iter().map(|entry| entry.value().clone()).collect();
+        clients.sort_unstable_by_key(|client| client.id);
+        clients
+    }
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    pub connections: Counter,
+    pub rejected_connections: Counter,
+    pub commands: Counter,
+    pub input_bytes: Counter,
+    pub output_bytes: Counter,
+}
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, amount: usize) {
+        self.0.fetch_add(amount as u64, Ordering::Relaxed);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn reset(&self) {
+        self.0.store(0, Ordering::Relaxed);
+    }
+}

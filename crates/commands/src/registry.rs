@@ -1,0 +1,167 @@
+//! Finds the declaration for a request.
+
+use std::sync::LazyLock;
+
+use resp::Words;
+
+use crate::args::is;
+use crate::families::{FAMILIES, Family, help};
+use crate::{Args, Command, Error, Find, KeyRange, Result};
+
+const INDEX_SLOTS: usize = 1024;
+/// How much of a client's text an error repeats.
+const QUOTED_BYTES: usize = 128;
+
+static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::build);
+
+/// A declaration, with what follows from it.
+pub struct Registered {
+    pub command: &'static Command,
+    pub family: &'static Family,
+    pub subcommands: Vec<Registered>,
+    /// The position of the only key, for the commands that always have exactly one.
+    pub only_key: Option<usize>,
+    name_words: usize,
+}
+
+impl Registered {
+    fn new(command: &'static Command, family: &'static Family) -> Self {
+        let only_key = match command.keys {
+            [only] if let Find::At(position) = only.find => Some(position),
+            _ => None,
+        };
+        let name_words = command.name.split('|').count();
+        Self { command, family, subcommands: Vec::new(), only_key, name_words }
+    }
+
+    #[inline]
+    pub fn args<'a>(&self, request: Words<'a>) -> Args<'a> {
+        Args::new(request, self.name_words)
+    }
+
+    /// The keys of each spec that the request satisfies.
+    #[inline]
+    pub fn key_ranges(&self, request: Words) -> impl Iterator<Item = KeyRange> {
+        self.command.keys.iter().filter_map(move |spec| spec.find.locate(request))
+    }
+
+    pub fn subcommand(&self, name: &[u8]) -> Option<&Registered> {
+        let prefix = self.command.name.len() + 1;
+        self.subcommands.iter().find(|sub| is(name, &sub.command.name[prefix..]))
+    }
+
+    /// This command and its subcommands.
+    pub fn with_subcommands(&self) -> impl Iterator<Item = &Registered> {
+        std::iter::once(self).chain(&self.subcommands)
+    }
+}
+
+pub struct Registry {
+    commands: Vec<Registered>,
+    /// Open addressing. A position in `commands`, or out of its range where empty.
+    index: [u16; INDEX_SLOTS],
+}
+
+impl Registry {
+    #[inline]
+    pub fn get() -> &'static Self {
+        &REGISTRY
+    }
+
+    fn build() -> Self {
+        let mut commands: Vec<Registered> = Vec::new();
+        for family in FAMILIES {
+            for command in family.commands.iter().copied().flatten() {
+                let container = command.name.split_once('|').map(|(container, _)| {
+                    let found = commands.iter().position(|other| other.command.name == container);
+                    found.expect("a container is declared before its subcommands")
+                });
+                let list = match container {
+                    Some(position) => &mut commands[position].subcommands,
+                    None => &mut commands,
+                };
+                list.push(Registered::new(command, family));
+            }
+        }
+        let mut index = [u16::MAX; INDEX_SLOTS];
+        for (position, registered) in commands.iter_mut().enumerate() {
+            let name = registered.command.name;
+            if !registered.subcommands.is_empty() {
+                registered
+                    .subcommands
+                    .push(Registered::new(help::declare(name), registered.family));
+            }
+            let free = probe(name.as_bytes()).find(|&slot| index[slot] == u16::MAX);
+            index[free.expect("room in the index")] = position as u16;
+        }
+        Self { commands, index }
+    }
+
+    /// The top-level commands, in order of declaration.
+    pub fn commands(&self) -> &[Registered] {
+        &self.commands
+    }
+
+    #[inline]
+    pub fn find(&self, name: &[u8]) -> Option<&Registered> {
+        let candidates =
+            probe(name).map_while(|slot| self.commands.get(usize::from(self.index[slot])));
+        candidates.into_iter().find(|registered| is(name, registered.command.name))
+    }
+
+    /// The command or subcommand that a request names, if its arity fits.
+    #[inline]
+    pub fn resolve(&self, request: Words) -> Result<&Registered> {
+        let found = self.named_by(request)?;
+        let fits = found.command.accepts(request.len());
+        if fits { Ok(found) } else { Err(Error::wrong_arity(found.command.name)) }
+    }
+
+    #[inline]
+    pub fn named_by(&self, request: Words) -> Result<&Registered> {
+        let found = self.find(request.at(0)).ok_or_else(|| unknown_command(request))?;
+        if found.subcommands.is_empty() || request.len() == 1 {
+            return Ok(found);
+        }
+        found.subcommand(request.at(1)).ok_or_else(|| {
+            let words =
+                [quotable(request.at(1), QUOTED_BYTES), &request.at(0).to_ascii_uppercase()];
+            Error::quoting("ERR unknown subcommand '{}'. Try {} HELP.", &words)
+        })
+    }
+}
+
+/// Hashes a name's length and three of its letters, whatever their case.
+#[inline]
+fn probe(name: &[u8]) -> impl Iterator<Item = usize> {
+    let letter = |at: usize| name.get(at).map_or(0, |letter| letter | 0x20);
+    let sample = [name.len() as u8, letter(0), letter(1), letter(name.len().wrapping_sub(1))];
+    let home = u32::from_le_bytes(sample).wrapping_mul(0x9e37_79b9) as usize >> 22;
+    (home..home + INDEX_SLOTS).map(|slot| slot % INDEX_SLOTS)
+}
+
+fn quotable(word: &[u8], max_bytes: usize) -> &[u8] {
+    let word = &word[..word.len().min(max_bytes)];
+    &word[..memchr::memchr(0, word).unwrap_or(word.len())]
+}
+
+#[cold]
+fn unknown_command(request: Words) -> Error {
+    let name = quotable(request.at(0), QUOTED_BYTES);
+    if request.len() == 1 {
+        return Error::quoting("ERR unknown command '{}'", &[name]);
+    }
+    let mut listed = Vec::new();
+    for word in request.skip(1) {
+        let Some(room @ 1..) = QUOTED_BYTES.checked_sub(listed.len()) else { break };
+        listed.extend([b"'", quotable(word, room), b"' "].concat());
+    }
+    Error::quoting("ERR unknown command '{}', with args beginning with: {}", &[name, &listed])
+}
+
+/// The error for options that a subcommand doesn't take.
+pub fn subcommand_syntax(request: Words) -> Error {
+    let words = [quotable(request.at(1), QUOTED_BYTES), &request.at(0).to_ascii_uppercase()];
+    let template = "ERR unknown subcommand or wrong number of arguments for '{}'. Try {} HELP.";
+    Error::quoting(template, &words)
+}
