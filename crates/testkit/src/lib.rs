@@ -7,7 +7,6 @@ mod client;
 pub mod peers;
 mod port;
 mod server;
-#[cfg(target_os = "linux")]
 mod usage;
 
 pub use client::Client;
