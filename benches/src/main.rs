@@ -9,7 +9,9 @@ mod report;
 mod suites;
 mod trial;
 
+use std::io::{Write, stdout};
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -147,21 +149,27 @@ impl Benchmark {
         Ok(trial)
     }
 
-    fn print(&self, suite: &Suite, results: &Results) {
+    fn print(&self, suite: &Suite, results: &Results) -> Result<()> {
         let (conditions, scale) = (self.options.conditions(suite), self.options.scale);
-        println!("\n## {}\n\n{}\n{conditions}", suite.title, suite.description);
-        println!("Median of {}, at scale {scale}.", suite.rounds);
+        writeln!(stdout(), "\n## {}\n\n{}\n{conditions}", suite.title, suite.description)?;
+        writeln!(stdout(), "Median of {}, at scale {scale}.", suite.rounds)?;
         // Targets hold only for the conditions that they were set for.
         let judged = conditions == suite.conditions && scale >= 1.0;
         let kinds: Vec<_> = self.contenders.iter().map(|contender| contender.kind).collect();
         for (index, &metric) in suite.metrics.iter().enumerate() {
-            print!("\n{}", results.table(metric, &kinds, judged && index == 0));
+            write!(stdout(), "\n{}", results.table(metric, &kinds, judged && index == 0))?;
         }
+        Ok(())
     }
 }
 
-fn main() -> Result<()> {
-    let mut options = Options::parse();
+fn main() -> ExitCode {
+    let Err(error) = run(Options::parse()) else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}
+
+fn run(mut options: Options) -> Result<()> {
     if options.quick {
         (options.rounds, options.scale) = (Some(1), QUICK_SCALE);
     }
@@ -169,7 +177,12 @@ fn main() -> Result<()> {
     if options.list {
         for Suite { name, workloads, .. } in &suites {
             for workload in workloads {
-                println!("{:<32} {}", format!("{name}/{}", workload.name), workload.title);
+                writeln!(
+                    stdout(),
+                    "{:<32} {}",
+                    format!("{name}/{}", workload.name),
+                    workload.title
+                )?;
             }
         }
         return Ok(());
@@ -178,9 +191,9 @@ fn main() -> Result<()> {
     let contenders = options.contenders()?;
     let mut versions: Vec<_> = contenders.iter().map(|one| one.version.as_str()).collect();
     versions.dedup();
-    println!("# Benchmark\n\n- Servers: {}", versions.join(", "));
-    println!("- Machine: {}", machine::describe());
-    println!("- Ratios are to the better peer of each row.");
+    writeln!(stdout(), "# Benchmark\n\n- Servers: {}", versions.join(", "))?;
+    writeln!(stdout(), "- Machine: {}", machine::describe())?;
+    writeln!(stdout(), "- Ratios are to the better peer of each row.")?;
 
     let turns: u64 = suites.iter().map(|suite| suite.rounds * suite.workloads.len() as u64).sum();
     let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos}/{len} {wide_msg}")?;
@@ -189,7 +202,7 @@ fn main() -> Result<()> {
     let benchmark = Benchmark { options, contenders, progress };
     for suite in &suites {
         let results = benchmark.run(suite).inspect_err(|_| benchmark.progress.abandon())?;
-        benchmark.progress.suspend(|| benchmark.print(suite, &results));
+        benchmark.progress.suspend(|| benchmark.print(suite, &results))?;
     }
     benchmark.progress.finish_and_clear();
     Ok(())
