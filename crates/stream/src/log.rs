@@ -29,6 +29,8 @@ use tail::Tail;
 
 /// An entry beyond this size is copied once, into a block of its own, and never compressed.
 const LARGE_ENTRY_BYTES: usize = 64 << 10;
+/// Beside this many blocks, a tail's unused room is a modest share of the log.
+const LONG_LOG_BLOCKS: usize = 2;
 
 /// Entries in order of their IDs. Deleted entries are invisible to every method.
 ///
@@ -108,7 +110,7 @@ impl Log {
     }
 
     fn seal(&mut self) {
-        if let Some(block) = std::mem::take(&mut self.tail).to_block() {
+        if let Some(block) = self.tail.seal(self.sealed.block_count() >= LONG_LOG_BLOCKS) {
             self.sealed.push(block, Marks::NONE);
         }
     }

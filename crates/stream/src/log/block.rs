@@ -132,7 +132,9 @@ impl Block {
         let (values, text) = reader.try_values()?;
         for row in 0..ids.len() {
             let count = values.word_count(row);
-            count.is_multiple_of(2).then_some(())?;
+            // Rewriting a block passes its rows through a tail, which takes no large entry.
+            let is_in_bounds = count <= LARGE_ENTRY_BYTES || ids.len() == 1;
+            (count.is_multiple_of(2) && is_in_bounds).then_some(())?;
             for column in values.columns.iter().take(count) {
                 column.get(row, text)?;
             }
@@ -161,7 +163,7 @@ pub struct Ids<'a> {
 }
 
 impl<'a> Ids<'a> {
-    #[inline]
+    #[inline(always)]
     fn take(mut input: &'a [u8]) -> Option<Self> {
         let rows = varint::take_usize(&mut input)?;
         (1..=MAX_BLOCK_ENTRIES).contains(&rows).then_some(())?;

@@ -1,21 +1,27 @@
 //! One column of a block: the words that its entries have at one position.
 //!
 //! ```text
-//! free:   | 0 | offsets into the block's text: packed, one more than there are rows |
-//! coded:  | 1 | n | n ends | n labels | scale | min scale | forms: packed | steps: packed |
+//! constant:  | 0 | length | label |
+//! numbers:   | 1 | scale | min scale | steps: packed |
+//! mixed:     | 2 | scale | min scale | steps: packed | n | n ends | n labels | forms: packed |
+//! free:      | 3 | offsets into the block's text: packed, one more than there are rows |
 //! ```
 //!
-//! A coded column holds numbers and a few distinct labels, such as field names, enum values or the
-//! odd "NaN". A row whose form is below `n` is that label. Otherwise it is a number: `steps` counts
-//! units of the last of `scale` places, and trailing zeros are dropped down to
-//! `min scale + form - n` places. Both "21.50, 21.53" and "21.5, 21.53" thus have constant forms.
+//! A number is a count of `steps`, each a unit in the last of `scale` places. It is printed without
+//! trailing zeros beyond `min scale` places, which covers both "21.50, 21.53" and "21.5, 21.53".
+//!
+//! A mixed column holds numbers and a few distinct labels, such as enum values or the odd "NaN".
+//! A row whose form is below `n` is that label. Any other is a number that keeps `form - n` more
+//! places than `min scale`.
 
 use super::decimal::Decimal;
 use super::packed::{self, Packed};
 use super::word::{Stored, Word, is_same};
 
-const FREE: u8 = 0;
-const CODED: u8 = 1;
+const CONSTANT: u8 = 0;
+const NUMBERS: u8 = 1;
+const MIXED: u8 = 2;
+const FREE: u8 = 3;
 /// Labels are found by linear search.
 const MAX_LABELS: usize = 32;
 /// Of all labels together, so that each end fits a byte.
@@ -26,7 +32,7 @@ pub type Cell<'a> = Option<Stored<'a>>;
 
 /// Writes the column to `out`, and any free text to `text`.
 pub fn put(out: &mut Vec<u8>, text: &mut Vec<u8>, cells: &[Cell]) {
-    if put_coded(out, cells).is_some() {
+    if put_constant(out, cells).or_else(|| put_coded(out, cells)).is_some() {
         return;
     }
     let mut offsets = Vec::with_capacity(cells.len() + 1);
@@ -41,7 +47,18 @@ pub fn put(out: &mut Vec<u8>, text: &mut Vec<u8>, cells: &[Cell]) {
     packed::put(out, &offsets);
 }
 
-/// Writes nothing if the cells don't suit this form.
+/// Writes nothing unless all cells hold the same label, as a field name's usually do.
+fn put_constant(out: &mut Vec<u8>, cells: &[Cell]) -> Option<()> {
+    let Some(Stored::Text(label)) = cells[0] else { return None };
+    let len = u8::try_from(label.len()).ok()?;
+    let is_label = |word: &Stored| matches!(word, Stored::Text(text) if is_same(text, label));
+    cells.iter().flatten().all(is_label).then(|| {
+        out.extend([CONSTANT, len]);
+        out.extend_from_slice(label);
+    })
+}
+
+/// Writes numbers or a mixed column, or nothing if there are too many labels or digits.
 fn put_coded(out: &mut Vec<u8>, cells: &[Cell]) -> Option<()> {
     let mut labels = Labels::default();
     let mut forms = vec![0; cells.len()];
@@ -75,11 +92,13 @@ fn put_coded(out: &mut Vec<u8>, cells: &[Cell]) -> Option<()> {
         steps.push(0);
     }
 
-    out.push(CODED);
-    labels.put(out);
-    out.extend([scale as u8, min_scale.min(scale) as u8]);
-    packed::put(out, &forms);
+    let is_mixed = !labels.words.is_empty() || forms.iter().any(|&form| form != 0);
+    out.extend([if is_mixed { MIXED } else { NUMBERS }, scale as u8, min_scale.min(scale) as u8]);
     packed::put(out, &steps);
+    if is_mixed {
+        labels.put(out);
+        packed::put(out, &forms);
+    }
     Some(())
 }
 
@@ -93,8 +112,7 @@ impl<'a> Labels<'a> {
     /// Adds the label if it is new and there is room.
     #[inline]
     fn index_of(&mut self, label: &'a [u8]) -> Option<usize> {
-        let is_match = |known: &&[u8]| std::ptr::eq(*known, label) || is_same(known, label);
-        self.words.iter().position(is_match).or_else(|| {
+        self.words.iter().position(|known| is_same(known, label)).or_else(|| {
             self.words.push(label);
             self.bytes += label.len();
             let fits = self.words.len() <= MAX_LABELS && self.bytes <= MAX_LABELS_BYTES;
@@ -113,64 +131,66 @@ impl<'a> Labels<'a> {
     }
 }
 
+pub struct Numbers<'a> {
+    scale: u8,
+    min_scale: u8,
+    steps: Packed<'a>,
+}
+
+impl<'a> Numbers<'a> {
+    #[inline(always)]
+    fn take(input: &mut &'a [u8], rows: usize) -> Option<Self> {
+        let [scale, min_scale] = input.split_off(..2)?.try_into().ok()?;
+        Some(Self { scale, min_scale, steps: Packed::take(input, rows)? })
+    }
+
+    #[inline(always)]
+    fn get(&self, row: usize, more_places: usize) -> Option<Stored<'a>> {
+        let number = Decimal::from_steps(self.steps.get(row), self.scale.into())?;
+        Some(Stored::Number(number.trimmed(usize::from(self.min_scale) + more_places)))
+    }
+}
+
 pub enum Column<'a> {
-    /// A coded column with a single label: usually a field name.
     Constant(&'a [u8]),
-    /// A coded column of numbers that all have the same form.
-    Numbers {
-        steps: Packed<'a>,
-        scale: u8,
-        min_scale: u8,
-    },
-    Mixed {
-        ends: &'a [u8],
-        labels: &'a [u8],
-        forms: Packed<'a>,
-        steps: Packed<'a>,
-        scales: [u8; 2],
-    },
+    Numbers(Numbers<'a>),
+    Mixed { numbers: Numbers<'a>, ends: &'a [u8], labels: &'a [u8], forms: Packed<'a> },
     Free(Packed<'a>),
 }
 
 impl<'a> Column<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn take(input: &mut &'a [u8], rows: usize) -> Option<Self> {
+        let take_counted = |input: &mut &'a [u8]| {
+            let count = *input.split_off_first()?;
+            input.split_off(..usize::from(count))
+        };
         match *input.split_off_first()? {
-            FREE => return Packed::take(input, rows + 1).map(Self::Free),
-            CODED => {}
-            _ => return None,
+            CONSTANT => take_counted(input).map(Self::Constant),
+            NUMBERS => Numbers::take(input, rows).map(Self::Numbers),
+            MIXED => {
+                let (numbers, ends) = (Numbers::take(input, rows)?, take_counted(input)?);
+                let labels = input.split_off(..ends.last().map_or(0, |&end| end.into()))?;
+                Some(Self::Mixed { numbers, ends, labels, forms: Packed::take(input, rows)? })
+            }
+            FREE => Packed::take(input, rows + 1).map(Self::Free),
+            _ => None,
         }
-        let count = usize::from(*input.split_off_first()?);
-        let ends = input.split_off(..count)?;
-        let labels = input.split_off(..ends.last().map_or(0, |&end| end.into()))?;
-        let scales @ [scale, min_scale] = input.split_off(..2)?.try_into().ok()?;
-        let (forms, steps) = (Packed::take(input, rows)?, Packed::take(input, rows)?);
-        Some(match (count, forms.constant()) {
-            (0, Some(0)) => Self::Numbers { steps, scale, min_scale },
-            (1, Some(0)) => Self::Constant(labels),
-            _ => Self::Mixed { ends, labels, forms, steps, scales },
-        })
     }
 
     /// Returns `None` only for a corrupt block.
     #[inline(always)]
     pub fn get(&self, row: usize, text: &'a [u8]) -> Option<Stored<'a>> {
-        let number = |steps: &Packed, scale: u8, min_scale: usize| {
-            let number = Decimal::from_steps(steps.get(row), scale.into())?;
-            Some(Stored::Number(number.trimmed(min_scale)))
-        };
-        match *self {
+        match self {
             Self::Constant(label) => Some(Stored::Text(label)),
-            Self::Numbers { ref steps, scale, min_scale } => number(steps, scale, min_scale.into()),
-            Self::Mixed { ends, labels, ref forms, ref steps, scales: [scale, min_scale] } => {
+            Self::Numbers(numbers) => numbers.get(row, 0),
+            Self::Mixed { numbers, ends, labels, forms } => {
                 let form = usize::from(forms.get(row) as u8);
-                let Some(&end) = ends.get(form) else {
-                    return number(steps, scale, usize::from(min_scale) + form - ends.len());
-                };
+                let Some(&end) = ends.get(form) else { return numbers.get(row, form - ends.len()) };
                 let start = form.checked_sub(1).map_or(0, |previous| ends[previous]);
                 labels.get(start.into()..end.into()).map(Stored::Text)
             }
-            Self::Free(ref offsets) => slice_at(offsets, row, text).map(Stored::Text),
+            Self::Free(offsets) => slice_at(offsets, row, text).map(Stored::Text),
         }
     }
 }

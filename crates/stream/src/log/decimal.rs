@@ -6,6 +6,14 @@ const MAGNITUDE_LIMIT: u64 = 10u64.pow(MAX_DIGITS as u32);
 const MAX_SCALE: usize = 15;
 const EIGHT_DIGITS: u64 = 100_000_000;
 const ASCII_ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
+const DIGIT_PAIRS: [u16; 100] = {
+    let (mut pairs, mut value) = ([0; 100], 0);
+    while value < 100 {
+        pairs[value as usize] = u16::from_le_bytes([value / 10, value % 10]);
+        value += 1;
+    }
+    pairs
+};
 
 /// Room for any number's text, and for the whole words that the printers store.
 pub const PRINT_BYTES: usize = 32;
@@ -68,7 +76,8 @@ impl Decimal {
     /// by one, which leaves room for minus zero.
     #[inline]
     pub fn to_steps(self, scale: usize) -> Option<i64> {
-        let magnitude = self.magnitude().checked_mul(10u64.pow((scale - self.scale()) as u32))?;
+        let magnitude =
+            (self.scale()..scale).try_fold(self.magnitude(), |low, _| low.checked_mul(10))?;
         (magnitude < MAGNITUDE_LIMIT).then_some(magnitude as i64 ^ -i64::from(self.is_negative()))
     }
 
@@ -82,6 +91,9 @@ impl Decimal {
     /// Drops zeros from the end of the fraction, down to `min_scale` places.
     #[inline]
     pub fn trimmed(self, min_scale: usize) -> Self {
+        if self.scale() <= min_scale {
+            return self;
+        }
         let (mut magnitude, mut scale) = (self.magnitude(), self.scale());
         while scale > min_scale && magnitude.is_multiple_of(10) {
             (magnitude, scale) = (magnitude / 10, scale - 1);
@@ -95,25 +107,25 @@ impl Decimal {
         let (magnitude, scale) = (self.magnitude(), self.scale());
         out[0] = b'-';
         let sign = usize::from(self.is_negative());
+        if scale == 0 {
+            return sign + print_integer(&mut out[sign..], magnitude);
+        }
         if magnitude >= EIGHT_DIGITS || scale >= 8 {
             return sign + print_long(&mut out[sign..], magnitude, scale);
         }
         let digits = eight_digits(magnitude);
-        let zeros = (digits.trailing_zeros() as usize / 8).min(7 - scale);
+        let zeros = (digits | 1 << (56 - 8 * scale)).trailing_zeros() as usize / 8;
         let point = sign + 8 - zeros - scale;
         store(&mut out[sign..], digits >> (8 * zeros));
         out[point] = b'.';
-        store(&mut out[point + 1..], digits.unbounded_shr(8 * (8 - scale as u32)));
-        point + scale + usize::from(scale > 0)
+        store(&mut out[point + 1..], digits >> (8 * (8 - scale)));
+        point + 1 + scale
     }
 }
 
 fn print_long(out: &mut [u8], magnitude: u64, scale: usize) -> usize {
     let unit = 10u64.pow(scale as u32);
     let point = print_integer(out, magnitude / unit);
-    if scale == 0 {
-        return point;
-    }
     // A leading one keeps the fraction's zeros, and then makes way for the point.
     print_integer(&mut out[point..], unit + magnitude % unit);
     out[point] = b'.';
@@ -125,12 +137,6 @@ fn print_long(out: &mut [u8], magnitude: u64, scale: usize) -> usize {
 /// Unlike `itoa` this needs no second copy, which would be much of the cost of a range read.
 #[inline(always)]
 pub fn print_integer(out: &mut [u8], value: u64) -> usize {
-    let print_short = |out: &mut [u8], value| {
-        let digits = eight_digits(value);
-        let zeros = (digits.trailing_zeros() as usize / 8).min(7);
-        store(out, digits >> (8 * zeros));
-        8 - zeros
-    };
     if value < EIGHT_DIGITS {
         return print_short(out, value);
     }
@@ -146,15 +152,23 @@ pub fn print_integer(out: &mut [u8], value: u64) -> usize {
     len + 8
 }
 
-/// One digit to a byte, the leading digit lowest. Each step halves all lanes at once, dividing by
-/// multiplication: 10486 / 2^20 is close enough to 1/100, and 103 / 2^10 to 1/10.
-#[inline]
+#[inline(always)]
+fn print_short(out: &mut [u8], value: u64) -> usize {
+    let digits = eight_digits(value);
+    let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+    store(out, digits >> (8 * zeros));
+    8 - zeros
+}
+
+/// One digit to a byte, the leading digit lowest.
+#[inline(always)]
 fn eight_digits(value: u64) -> u64 {
-    let fours = (value / 10_000) | (value % 10_000) << 32;
-    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-    let twos = hundreds | (fours - hundreds * 100) << 16;
-    let tens = ((twos * 103) >> 10) & 0x000f_000f_000f_000f;
-    tens | (twos - tens * 10) << 8
+    let pair = |value: u32| u64::from(DIGIT_PAIRS[value as usize]);
+    let four = |value: u32| pair(value / 100) | pair(value % 100) << 16;
+    match value as u32 {
+        value @ 0..10_000 => four(value) << 32,
+        value => four(value / 10_000) | four(value % 10_000) << 32,
+    }
 }
 
 #[inline]

@@ -7,7 +7,11 @@ use super::word::{RowWords, Stored, Word};
 use crate::EntryId;
 
 /// Room for an entry's opening: two array headers and an ID.
-const OPENING_BYTES: usize = 96;
+const OPENING_BYTES: usize = 80;
+const NUMBER_BYTES: usize = PRINT_BYTES + SHORT_HEADER_BYTES;
+/// The headers of bulk strings of under 10 and under 100 bytes.
+const SHORT_HEADER_BYTES: usize = 4;
+const LONG_HEADER_BYTES: usize = 5;
 
 /// `'b` is the block's lifetime, and `'a` the visit's.
 pub struct Entry<'a, 'b> {
@@ -70,11 +74,13 @@ impl<'a, 'b> Entry<'a, 'b> {
     pub fn write_resp_with(&self, out: &mut Vec<u8>, more_elements: u8) {
         debug_assert!(more_elements <= 7);
         let words = self.words();
-        write_in_place::<OPENING_BYTES>(out, |out| {
-            out[..4].copy_from_slice(&[b'*', b'2' + more_elements, b'\r', b'\n']);
-            let at = 4 + print_bulk::<5>(&mut out[4..], |out| print_id(out, self.id));
-            at + print_header(&mut out[at..], b'*', words.len())
-        });
+        let start = make_room::<OPENING_BYTES>(out);
+        let room = &mut out[start..start + OPENING_BYTES];
+        room[..4].copy_from_slice(&[b'*', b'2' + more_elements, b'\r', b'\n']);
+        let len = print_id(&mut room[4 + LONG_HEADER_BYTES..], self.id);
+        let at = 4 + frame(&mut room[4..], LONG_HEADER_BYTES, len);
+        let end = start + at + print_header(&mut room[at..], b'*', words.len());
+        out.truncate(end);
         for column in words.columns {
             write_word(out, column.get(words.row, words.text).expect(CHECKED));
         }
@@ -119,7 +125,9 @@ fn write_word(out: &mut Vec<u8>, word: Stored) {
         Stored::Text(text) if text.len() <= 8 => write_short_text(out, text),
         Stored::Text(text) => {
             out.reserve(text.len() + PRINT_BYTES);
-            write_in_place::<PRINT_BYTES>(out, |out| print_header(out, b'$', text.len()));
+            let start = make_room::<PRINT_BYTES>(out);
+            let end = start + print_header(&mut out[start..], b'$', text.len());
+            out.truncate(end);
             out.extend_from_slice(text);
             out.extend_from_slice(b"\r\n");
         }
@@ -128,50 +136,47 @@ fn write_word(out: &mut Vec<u8>, word: Stored) {
 
 #[inline(always)]
 fn write_number(out: &mut Vec<u8>, number: Decimal) {
-    write_in_place::<{ PRINT_BYTES + 16 }>(out, |out| {
-        print_bulk::<4>(out, |out| number.print(out))
-    });
+    let start = make_room::<NUMBER_BYTES>(out);
+    let room = &mut out[start..start + NUMBER_BYTES];
+    let len = number.print(&mut room[SHORT_HEADER_BYTES..]);
+    let end = start + frame(room, SHORT_HEADER_BYTES, len);
+    out.truncate(end);
 }
 
-/// Copies up to eight bytes in two overlapping moves rather than a call to `memcpy`.
+/// Copies up to eight bytes in overlapping moves rather than by a call to `memcpy`.
 #[inline(always)]
 fn write_short_text(out: &mut Vec<u8>, text: &[u8]) {
-    write_in_place::<16>(out, |out| {
-        let len = text.len();
-        out[..4].copy_from_slice(&[b'$', b'0' + len as u8, b'\r', b'\n']);
-        if len >= 4 {
-            out[4..8].copy_from_slice(&text[..4]);
-            out[len..len + 4].copy_from_slice(&text[len - 4..]);
-        } else if len > 0 {
-            [0, len / 2, len - 1].into_iter().for_each(|at| out[4 + at] = text[at]);
-        }
-        end_line(out, 4 + len)
-    });
-}
-
-/// Lets `print` fill up to `ROOM` bytes at the end of `out`, and keeps as many as it returns.
-#[inline(always)]
-fn write_in_place<const ROOM: usize>(out: &mut Vec<u8>, print: impl FnOnce(&mut [u8]) -> usize) {
-    let start = out.len();
-    out.extend_from_slice(&[0; ROOM]);
-    let len = print(&mut out[start..start + ROOM]);
-    out.truncate(start + len);
-}
-
-/// Frames a text of under 100 bytes whose length is known only once it is printed. The text moves
-/// if the header turns out not to take `LIKELY_HEADER_BYTES`.
-#[inline(always)]
-fn print_bulk<const LIKELY_HEADER_BYTES: usize>(
-    out: &mut [u8],
-    print: impl FnOnce(&mut [u8]) -> usize,
-) -> usize {
-    let len = print(&mut out[LIKELY_HEADER_BYTES..]);
-    let header_bytes = if len < 10 { 4 } else { 5 };
-    if header_bytes != LIKELY_HEADER_BYTES {
-        out.copy_within(LIKELY_HEADER_BYTES..LIKELY_HEADER_BYTES + len, header_bytes);
+    let (start, len) = (make_room::<16>(out), text.len());
+    let room = &mut out[start..start + 16];
+    let body = &mut room[SHORT_HEADER_BYTES..];
+    if len >= 4 {
+        body[..4].copy_from_slice(&text[..4]);
+        body[len - 4..len].copy_from_slice(&text[len - 4..]);
+    } else if len > 0 {
+        [0, len / 2, len - 1].into_iter().for_each(|at| body[at] = text[at]);
     }
-    let at = print_header(out, b'$', len);
-    end_line(out, at + len)
+    let end = start + frame(room, SHORT_HEADER_BYTES, len);
+    out.truncate(end);
+}
+
+/// Adds bytes to print into and returns where they start. The caller cuts off what it doesn't use.
+#[inline(always)]
+fn make_room<const BYTES: usize>(out: &mut Vec<u8>) -> usize {
+    let start = out.len();
+    out.extend_from_slice(&[0; BYTES]);
+    start
+}
+
+/// Makes a bulk string of the `len` bytes, under 100, that were printed at `at`. They move if the
+/// header turns out not to end there.
+#[inline(always)]
+fn frame(out: &mut [u8], at: usize, len: usize) -> usize {
+    let header_bytes = if len < 10 { SHORT_HEADER_BYTES } else { LONG_HEADER_BYTES };
+    if header_bytes != at {
+        out.copy_within(at..at + len, header_bytes);
+    }
+    print_header(out, b'$', len);
+    end_line(out, header_bytes + len)
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 //! A sequence of integers, stored as their heights above a straight line.
 //!
 //! ```text
-//! | width | base | slope | heights: `width` bits each, lowest bit first |
+//! | width, plus 128 if sloped | base | slope? | heights: `width` bits each, lowest bit first |
 //!
 //! value[row] = base + slope * row / 256 + height[row]
 //! ```
@@ -16,6 +16,7 @@ use super::varint;
 pub const PADDING_BYTES: usize = 8;
 /// Anything wider could straddle nine bytes, and is stored in 64 bits.
 const MAX_UNALIGNED_BITS: u32 = 57;
+const IS_SLOPED: u8 = 128;
 const SLOPE_FRACTION_BITS: u32 = 8;
 
 #[derive(Clone, Copy)]
@@ -56,9 +57,11 @@ impl Line {
 /// Writes at least one value. The reader must know how many.
 pub fn put(out: &mut Vec<u8>, values: &[i64]) {
     let line = Line::best(values);
-    out.push(line.width as u8);
+    out.push(line.width as u8 | if line.slope == 0 { 0 } else { IS_SLOPED });
     varint::put_signed(out, line.base);
-    varint::put_signed(out, line.slope);
+    if line.slope != 0 {
+        varint::put_signed(out, line.slope);
+    }
     if line.width == 0 {
         return;
     }
@@ -86,24 +89,23 @@ pub struct Packed<'a> {
 impl<'a> Packed<'a> {
     #[inline(always)]
     pub fn take(input: &mut &'a [u8], len: usize) -> Option<Self> {
-        let width = u32::from(*input.split_off_first()?);
-        let (base, slope) = (varint::take_signed(input)?, varint::take_signed(input)?);
+        let head = *input.split_off_first()?;
+        let (width, base) = (u32::from(head & !IS_SLOPED), varint::take_signed(input)?);
+        let slope = if head & IS_SLOPED == 0 { 0 } else { varint::take_signed(input)? };
         let bytes = (len * width as usize).div_ceil(8);
         let heights = input.get(..bytes + PADDING_BYTES)?;
         *input = &input[bytes..];
         (width <= u64::BITS).then_some(Self { line: Line { base, slope, width }, heights })
     }
 
-    /// The value of every row, if the sequence is stored as a constant.
-    pub fn constant(&self) -> Option<i64> {
-        (self.line.width == 0 && self.line.slope == 0).then_some(self.line.base)
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> i64 {
+        if self.line.width == 0 {
+            return self.line.at(row);
+        }
         let bit = row * self.line.width as usize;
         let bytes = self.heights[bit / 8..bit / 8 + 8].try_into().expect("eight bytes");
-        let mask = !u64::MAX.unbounded_shl(self.line.width);
+        let mask = u64::MAX >> (u64::BITS - self.line.width);
         self.line.at(row).wrapping_add(((u64::from_le_bytes(bytes) >> (bit % 8)) & mask) as i64)
     }
 }
@@ -121,7 +123,7 @@ mod tests {
         let packed = Packed::take(&mut input, values.len()).unwrap();
         assert_eq!(input.len(), PADDING_BYTES);
         assert!((0..values.len()).map(|row| packed.get(row)).eq(values.iter().copied()));
-        bytes[0]
+        bytes[0] & !IS_SLOPED
     }
 
     #[test]

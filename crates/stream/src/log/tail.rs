@@ -34,6 +34,8 @@ const MAX_REPEATED_NAMES_BYTES: usize = 48 << 10;
 const MAX_ROW_OVERHEAD_BYTES: usize = 3 + 2 * varint::MAX_BYTES + 3;
 /// A tail that empties keeps a buffer up to this size, since a queue refills it at once.
 const RETAINED_BYTES: usize = 512;
+/// Neighbouring blocks differ a little in size.
+const BLOCK_BYTES_PER_MARGIN_BYTE: usize = 40;
 const INTACT: &str = "the tail reads only what it wrote";
 
 #[derive(Default)]
@@ -48,6 +50,8 @@ pub struct Tail {
     /// Rows from `front` on.
     rows: u16,
     live: u16,
+    /// By how many rows the next block should stay short of the most that it could hold.
+    spare_rows: u8,
     name_count: u16,
     names_bytes: u32,
 }
@@ -154,7 +158,7 @@ impl Tail {
 
     #[inline]
     fn is_full(&self, needed: usize) -> bool {
-        usize::from(self.rows) == MAX_BLOCK_ENTRIES
+        usize::from(self.rows) + usize::from(self.spare_rows) >= MAX_BLOCK_ENTRIES
             || self.bytes.len() + needed > MAX_TAIL_BYTES
             || usize::from(self.rows) * self.names_bytes as usize > MAX_REPEATED_NAMES_BYTES
     }
@@ -170,9 +174,8 @@ impl Tail {
         }
         let wanted = self.bytes.len() + needed;
         if wanted > self.bytes.capacity() {
-            // Allocators have four sizes to each doubling. Growing through them wastes least.
-            let step = (wanted.next_power_of_two() / 8).max(32);
-            self.bytes.reserve_exact(wanted.next_multiple_of(step) - self.bytes.len());
+            let capacity = wanted.next_multiple_of(size_class_step(wanted));
+            self.bytes.reserve_exact(capacity - self.bytes.len());
         }
         true
     }
@@ -283,11 +286,7 @@ impl Tail {
 
     pub fn trim_front(&mut self, count: usize) {
         if count >= self.len() {
-            let mut bytes = std::mem::take(&mut self.bytes);
-            bytes.clear();
-            bytes = if bytes.capacity() > RETAINED_BYTES { Vec::new() } else { bytes };
-            *self = Self { bytes, ..Self::default() };
-            return;
+            return self.clear(RETAINED_BYTES);
         }
         let (mut row, mut rows, mut left) = (self.row(self.front), self.rows, count);
         while left > 0 {
@@ -300,6 +299,15 @@ impl Tail {
         if count > self.len() {
             self.drop_trimmed_rows();
             self.bytes.shrink_to(RETAINED_BYTES);
+        }
+    }
+
+    /// Keeps the buffer unless it is larger than `retained_bytes`.
+    fn clear(&mut self, retained_bytes: usize) {
+        let mut bytes = std::mem::take(self).bytes;
+        if bytes.capacity() <= retained_bytes {
+            bytes.clear();
+            self.bytes = bytes;
         }
     }
 
@@ -350,11 +358,35 @@ impl Tail {
         places.into_iter().rev().try_for_each(|place| visit(self.row(place)))
     }
 
+    /// Moves the entries into a block. A long log keeps its buffer: growing it again and again
+    /// would strew more memory about the allocator than it saves.
+    pub fn seal(&mut self, is_log_long: bool) -> Option<Block> {
+        let block = self.to_block()?;
+        let spare_rows = spare_rows(self.len(), block.as_bytes().len());
+        self.clear(if is_log_long { MAX_TAIL_BYTES } else { 0 });
+        self.spare_rows = spare_rows;
+        Some(block)
+    }
+
     /// The live entries as a block, if there are any.
     pub fn to_block(&self) -> Option<Block> {
         let entries = self.live_rows().map(|row| (row.place.id, self.words(&row)));
         (!self.is_empty()).then(|| Block::of_entries(self.len(), entries))
     }
+}
+
+/// Allocators round a request up to one of four sizes in each doubling, this far apart.
+fn size_class_step(bytes: usize) -> usize {
+    (bytes.next_power_of_two() / 8).max(16)
+}
+
+/// How many rows a block like the last one should leave out to end just below a size class rather
+/// than just above one, which would waste up to a fifth of its allocation.
+fn spare_rows(last_rows: usize, last_bytes: usize) -> u8 {
+    let full_bytes = last_bytes * MAX_BLOCK_ENTRIES / last_rows;
+    let padded_bytes = full_bytes + full_bytes / BLOCK_BYTES_PER_MARGIN_BYTE;
+    let excess_bytes = padded_bytes % size_class_step(padded_bytes);
+    (excess_bytes * MAX_BLOCK_ENTRIES).div_ceil(padded_bytes) as u8
 }
 
 impl Clone for Tail {

@@ -2,7 +2,7 @@
 
 pub const MAX_BYTES: usize = 10;
 
-#[inline]
+#[inline(always)]
 pub fn put(out: &mut Vec<u8>, mut value: u64) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
@@ -21,7 +21,7 @@ pub fn replace_byte(out: &mut Vec<u8>, mut at: usize, mut value: u64) {
     out[at] = value as u8;
 }
 
-#[inline]
+#[inline(always)]
 pub fn take(input: &mut &[u8]) -> Option<u64> {
     let first = *input.split_off_first()?;
     if first < 0x80 {
@@ -53,7 +53,7 @@ pub fn put_signed(out: &mut Vec<u8>, value: i64) {
     put(out, ((value << 1) ^ (value >> 63)) as u64);
 }
 
-#[inline]
+#[inline(always)]
 pub fn take_signed(input: &mut &[u8]) -> Option<i64> {
     take(input).map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
 }

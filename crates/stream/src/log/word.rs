@@ -117,11 +117,12 @@ impl AsRef<[u8]> for Word<'_> {
 }
 
 /// Compares without a call to `memcmp`, which costs more than a typical field name does.
-#[inline]
+#[inline(always)]
 pub fn is_same(left: &[u8], right: &[u8]) -> bool {
     match left.len() {
         len if len != right.len() => false,
-        0..4 => left.iter().zip(right).all(|(left, right)| left == right),
+        _ if std::ptr::eq(left, right) => true,
+        len @ 1..4 => [0, len / 2, len - 1].into_iter().all(|at| left[at] == right[at]),
         len @ 4..=8 => left[..4] == right[..4] && left[len - 4..] == right[len - 4..len],
         _ => left == right,
     }
