@@ -90,6 +90,18 @@ impl<'a, 'b> Entry<'a, 'b> {
     }
 }
 
+impl EntryId {
+    /// Appends the ID as a bulk string.
+    #[inline]
+    pub fn write_resp(self, out: &mut Vec<u8>) {
+        let start = make_room::<OPENING_BYTES>(out);
+        let room = &mut out[start..start + OPENING_BYTES];
+        let len = print_id(&mut room[LONG_HEADER_BYTES..], self);
+        let end = start + frame(room, LONG_HEADER_BYTES, len);
+        out.truncate(end);
+    }
+}
+
 #[derive(Clone)]
 pub struct Words<'a> {
     columns: &'a [Column<'a>],
