@@ -6,7 +6,7 @@ use triomphe::Arc;
 
 use crate::timers::{Chore, Timer};
 use crate::value::{Object, store_string};
-use crate::{Effect, Keyspace, Millis, Slot, StreamEffect, Text, Value};
+use crate::{Effect, GroupEffect, Keyspace, Millis, Slot, StreamEffect, Text, Value};
 
 /// The key holds another type than the command works on.
 #[derive(Debug, PartialEq, Eq)]
@@ -94,9 +94,23 @@ impl<'a> Entry<'a> {
                 self.store(value.stored(), deadline);
             }
             Effect::Delete => self.remove(),
-            Effect::Stream(effect) => self.change_stream(effect),
+            Effect::Stream(effect) => _ = self.change_stream(effect),
         }
         self.keyspace.watchlist.signal(self.db, self.key, self.hash);
+    }
+
+    /// As [`apply`](Self::apply), and returns what the effect counts.
+    #[inline]
+    pub fn apply_to_stream(&mut self, effect: StreamEffect) -> usize {
+        let count = self.change_stream(effect);
+        self.keyspace.watchlist.signal(self.db, self.key, self.hash);
+        count
+    }
+
+    /// As [`apply_to_stream`](Self::apply_to_stream), for one of the stream's groups.
+    #[inline]
+    pub fn apply_to_group(&mut self, name: &[u8], effect: GroupEffect) -> usize {
+        self.apply_to_stream(StreamEffect::Group(name, effect))
     }
 
     /// The value and deadline, shared with the key rather than duplicated.
@@ -206,7 +220,7 @@ impl<'a> Entry<'a> {
     }
 
     #[inline]
-    fn change_stream(&mut self, effect: StreamEffect) {
+    fn change_stream(&mut self, effect: StreamEffect) -> usize {
         if self.place.is_none() {
             self.store(Stored::Object(Object::Stream(Arc::default())), None);
         }
@@ -215,12 +229,13 @@ impl<'a> Entry<'a> {
         let old_version = effect.frees_much(shared).then(|| shared.clone());
         let stream = Arc::make_mut(shared);
         let was_due = stream.upkeep_due();
-        effect.apply(stream);
+        let count = effect.apply(stream);
         let due = stream.upkeep_due();
         self.move_timer(Chore::Upkeep, was_due, due);
         if let Some(old_version) = old_version {
             self.keyspace.garbage.push(Box::new(old_version));
         }
+        count
     }
 }
 

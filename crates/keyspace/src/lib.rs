@@ -20,7 +20,7 @@ pub use effect::Effect;
 pub use entry::{Entry, WrongType};
 pub use shard::{Census, Counters, Garbage, Keyspace};
 pub use slot::{SLOT_COUNT, Slot};
-pub use stream_effect::StreamEffect;
+pub use stream_effect::{GroupEffect, StreamEffect, TokenEffect};
 pub use value::{SharedBytes, Text, Value};
 pub use watchlist::WatchId;
 

@@ -1,24 +1,143 @@
 //! The changes that a command can make to a stream.
 
-use stream::Stream;
+use resp::Words;
+use stream::{
+    Claim, Counters, Delivery, EntryId, Position, Stream, Token, TokenWindow, Trim, Visit,
+};
 
 use crate::Millis;
 
+/// More entries or tokens than this take longer to free than to hand to another thread.
+const COSTLY_ITEMS: usize = 10_000;
+
 #[derive(Debug)]
 pub enum StreamEffect<'a> {
-    Append { fields: resp::Words<'a> },
+    /// Adds an entry, remembers its token, and then trims.
+    Append {
+        id: EntryId,
+        fields: Words<'a>,
+        token: Option<Token<'a>>,
+        trim: Option<Trim>,
+    },
+    /// Counts the entries that it removes.
+    Trim(Trim),
+    /// Counts the entries that existed.
+    Delete(&'a [EntryId]),
+    /// Takes an ID off the pending lists of all groups.
+    DropReferences(EntryId),
+    SetCounters(Counters),
+    /// Changes the group of this name.
+    Group(&'a [u8], GroupEffect<'a>),
+    Tokens(TokenEffect<'a>),
+}
+
+#[derive(Debug)]
+pub enum GroupEffect<'a> {
+    /// Sets the group's position, and creates it if it is new.
+    Place(Position),
+    Destroy,
+    /// Notes that a consumer has called, and nothing else.
+    See(Visit<'a>),
+    /// Removes a consumer and its pending entries.
+    RemoveConsumer(&'a [u8]),
+    /// Hands over the entries after the group's position.
+    Deliver(Visit<'a>, Delivery),
+    /// Makes entries pending for a consumer. Rereading its own doesn't make it active.
+    Assign {
+        visit: Visit<'a>,
+        claims: &'a [Claim],
+        delivered_at: Millis,
+        is_active: bool,
+    },
+    /// Makes an entry pending for nobody.
+    Release(Claim),
+    /// Counts the entries that were pending.
+    Acknowledge(&'a [EntryId]),
+    /// Speeds up later claims. It changes no reply, so a replay can do without it.
+    SkipDeleted,
+}
+
+#[derive(Debug)]
+pub enum TokenEffect<'a> {
+    Record(Token<'a>, EntryId),
+    CountDuplicate,
+    /// Forgets all tokens too.
+    SetWindow(TokenWindow),
+    /// Forgets a bounded number of the tokens whose time is up.
+    Expire(Millis),
 }
 
 impl StreamEffect<'_> {
-    /// What a stream needs done once its `upkeep_due` has passed. It must move that time on.
-    pub(crate) fn upkeep(_stream: &Stream, _now: Millis) -> Self {
-        Self::Append { fields: resp::Words::default() }
+    /// What a stream needs done once its `upkeep_due` has passed. Repeating it moves that time on.
+    pub(crate) fn upkeep(_stream: &Stream, now: Millis) -> Self {
+        Self::Tokens(TokenEffect::Expire(now))
     }
 
     /// Whether this may free so much that it should happen on another thread.
-    pub(crate) fn frees_much(&self, _stream: &Stream) -> bool {
-        false
+    #[inline]
+    pub(crate) fn frees_much(&self, stream: &Stream) -> bool {
+        match self {
+            Self::Append { trim: Some(trim), .. } | Self::Trim(trim) => {
+                trim.limit > COSTLY_ITEMS && stream.excess(trim) > COSTLY_ITEMS
+            }
+            Self::Group(name, GroupEffect::Destroy) => {
+                stream.group(name).is_some_and(|group| group.item_count() > COSTLY_ITEMS)
+            }
+            Self::Tokens(TokenEffect::SetWindow(_)) => stream.tokens().remembered() > COSTLY_ITEMS,
+            _ => false,
+        }
     }
 
-    pub(crate) fn apply(self, _stream: &mut Stream) {}
+    /// Returns what the effect counts, or 0.
+    #[inline]
+    pub(crate) fn apply(self, stream: &mut Stream) -> usize {
+        match self {
+            Self::Append { id, fields, token, trim } => {
+                stream.append(id, fields.iter());
+                if let Some(token) = token {
+                    stream.tokens_mut().record(token, id);
+                }
+                return trim.map_or(0, |trim| stream.trim(&trim));
+            }
+            Self::Trim(trim) => return stream.trim(&trim),
+            Self::Delete(ids) => return ids.iter().filter(|&&id| stream.delete(id)).count(),
+            Self::DropReferences(id) => stream.drop_references(id),
+            Self::SetCounters(counters) => stream.set_counters(counters),
+            Self::Group(name, effect) => return effect.apply(stream, name),
+            Self::Tokens(effect) => effect.apply(stream),
+        }
+        0
+    }
+}
+
+impl GroupEffect<'_> {
+    #[inline]
+    fn apply(self, stream: &mut Stream, group: &[u8]) -> usize {
+        match self {
+            Self::Place(position) => stream.place_group(group, position),
+            Self::Destroy => stream.remove_group(group),
+            Self::See(visit) => stream.see_consumer(group, visit),
+            Self::RemoveConsumer(consumer) => stream.remove_consumer(group, consumer),
+            Self::Deliver(visit, delivery) => stream.deliver(group, visit, delivery),
+            Self::Assign { visit, claims, delivered_at, is_active } => {
+                stream.assign(group, visit, claims, delivered_at, is_active);
+            }
+            Self::Release(claim) => stream.release(group, claim),
+            Self::Acknowledge(ids) => return stream.acknowledge(group, ids),
+            Self::SkipDeleted => stream.skip_deleted(group),
+        }
+        0
+    }
+}
+
+impl TokenEffect<'_> {
+    fn apply(self, stream: &mut Stream) {
+        let tokens = stream.tokens_mut();
+        match self {
+            Self::Record(token, id) => tokens.record(token, id),
+            Self::CountDuplicate => tokens.count_duplicate(),
+            Self::SetWindow(window) => tokens.set_window(window),
+            Self::Expire(now) => tokens.expire(now),
+        }
+    }
 }
