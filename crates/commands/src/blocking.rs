@@ -48,6 +48,7 @@ pub enum Probe {
 /// disconnection all race to claim it, and one wins.
 pub struct Ticket {
     claimed: AtomicBool,
+    watches: AtomicU32,
     wrong_type_keys: AtomicU32,
     answer: Mutex<Option<Reply>>,
     client: Arc<Client>,
@@ -56,8 +57,12 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn new(client: Arc<Client>, protocol: Protocol) -> Arc<Self> {
-        let (claimed, wrong_type_keys, answer) = Default::default();
-        Arc::new(Self { claimed, wrong_type_keys, answer, client, protocol })
+        let (claimed, watches, wrong_type_keys, answer) = Default::default();
+        Arc::new(Self { claimed, watches, wrong_type_keys, answer, client, protocol })
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     /// Whoever gets `true` must see that the client is answered, unless it has gone.
@@ -69,9 +74,18 @@ impl Ticket {
         self.claimed.load(Ordering::Acquire)
     }
 
+    /// Records that a shard has taken on, or let go of, one of the watches.
+    pub fn note_watch(&self, is_added: bool) {
+        step(&self.watches, is_added);
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watches.load(Ordering::Acquire) > 0
+    }
+
     /// Records that one of the keys has taken, or lost, a type that the command can't read.
     pub fn note_wrong_type(&self, is_wrong: bool) {
-        self.wrong_type_keys.fetch_add(if is_wrong { 1 } else { u32::MAX }, Ordering::AcqRel);
+        step(&self.wrong_type_keys, is_wrong);
     }
 
     /// Fails while any of the keys has the wrong type.
@@ -88,7 +102,24 @@ impl Ticket {
         self.client.call_front_end();
     }
 
+    /// Ends the wait with nothing. Returns false if somebody else got there first.
+    pub fn time_out(&self) -> bool {
+        self.interrupt(|reply| {
+            reply.null_array();
+            Ok(())
+        })
+    }
+
+    /// Claims and answers in one go. Returns false if somebody else got there first.
+    pub fn interrupt(&self, write: impl FnOnce(&mut Reply) -> Result) -> bool {
+        self.claim().then(|| self.answer(write)).is_some()
+    }
+
     pub fn take_answer(&self) -> Option<Reply> {
         self.answer.lock().expect("no panic").take()
     }
+}
+
+fn step(counter: &AtomicU32, up: bool) {
+    counter.fetch_add(if up { 1 } else { u32::MAX }, Ordering::AcqRel);
 }

@@ -19,6 +19,7 @@ macro_rules! commands {
             flags: [$($flag:ident),*],
             $(keys: [$($keys:expr),+],)?
             $(split: $merge:ident,)?
+            $(tips: [$($tip:expr),+],)?
             run: $kind:ident $(($handler:expr))? $(,)?
         }
     )*) => {
@@ -30,6 +31,7 @@ macro_rules! commands {
             flags: &[$($crate::Flag::$flag),*],
             keys: &[$($($keys),+)?],
             split: $crate::command::first(&[$($crate::Merge::$merge)?]),
+            tips: &[$($($tip),+)?],
             run: $crate::Run::$kind $(($handler))?,
         }),*];
     };
@@ -40,6 +42,11 @@ pub(crate) const fn first(merge: &[Merge]) -> Option<Merge> {
     merge.first().copied()
 }
 
+pub const ON_ALL_PRIMARIES: &str = "request_policy:all_shards";
+pub const ON_ALL_NODES: &str = "request_policy:all_nodes";
+pub const ALL_MUST_SUCCEED: &str = "response_policy:all_succeeded";
+pub const CLIENT_MERGES: &str = "response_policy:special";
+
 pub struct Command {
     pub name: &'static str,
     pub syntax: &'static str,
@@ -49,6 +56,8 @@ pub struct Command {
     pub keys: &'static [KeySpec],
     /// Set if the command may run as one part per key, with the replies merged.
     pub split: Option<Merge>,
+    /// Routing advice for cluster clients, where it doesn't follow from `split`.
+    pub tips: &'static [&'static str],
     pub run: Run,
 }
 
@@ -98,6 +107,8 @@ pub enum Flag {
     AllowBusy,
     /// Not a flag on the wire: it puts the command in the `@dangerous` category.
     Dangerous,
+    /// Not a flag on the wire: the reply may be huge and isn't deferred, so few run at a time.
+    Bulky,
 }
 
 impl Command {

@@ -1,7 +1,10 @@
 //! The command families.
 
+mod cluster;
+mod connection;
 pub mod help;
 mod keys;
+mod server;
 mod streams;
 mod strings;
 
@@ -21,4 +24,12 @@ pub const FAMILIES: &[Family] = &[
     Family { group: "stream", title: "Streams", category: Some("@stream"), commands: streams::ALL },
     Family { group: "string", title: "Strings", category: Some("@string"), commands: strings::ALL },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
+    Family {
+        group: "connection",
+        title: "Connections",
+        category: Some("@connection"),
+        commands: connection::ALL,
+    },
+    Family { group: "server", title: "Server", category: None, commands: server::ALL },
+    Family { group: "cluster", title: "Cluster", category: None, commands: cluster::ALL },
 ];

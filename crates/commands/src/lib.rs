@@ -8,9 +8,13 @@ mod blocking;
 mod client;
 mod command;
 mod error;
+mod expiry;
 mod families;
+mod glob;
 mod key_spec;
+mod long_double;
 mod node;
+mod reference;
 mod registry;
 mod topology;
 
@@ -21,6 +25,7 @@ pub use command::{Command, Flag, Merge, Run};
 pub use error::{Error, Result};
 pub use key_spec::{Find, KeyRange, KeySpec};
 pub use node::{Counter, Host, Node, Traffic};
+pub use reference::reference;
 pub use registry::{Registered, Registry};
 pub use topology::{Member, Topology};
 

@@ -6,7 +6,7 @@ use resp::Words;
 
 use crate::args::is;
 use crate::families::{FAMILIES, Family, help};
-use crate::{Args, Command, Error, Find, KeyRange, Result};
+use crate::{Args, Command, Error, Find, Flag, KeyRange, Merge, Result};
 
 const INDEX_SLOTS: usize = 1024;
 /// How much of a client's text an error repeats.
@@ -21,6 +21,7 @@ pub struct Registered {
     pub subcommands: Vec<Registered>,
     /// The position of the only key, for the commands that always have exactly one.
     pub only_key: Option<usize>,
+    pub is_bulky: bool,
     name_words: usize,
 }
 
@@ -31,7 +32,8 @@ impl Registered {
             _ => None,
         };
         let name_words = command.name.split('|').count();
-        Self { command, family, subcommands: Vec::new(), only_key, name_words }
+        let is_bulky = command.has(Flag::Bulky);
+        Self { command, family, subcommands: Vec::new(), only_key, is_bulky, name_words }
     }
 
     #[inline]
@@ -48,6 +50,21 @@ impl Registered {
     pub fn subcommand(&self, name: &[u8]) -> Option<&Registered> {
         let prefix = self.command.name.len() + 1;
         self.subcommands.iter().find(|sub| is(name, &sub.command.name[prefix..]))
+    }
+
+    /// The ACL category that the command has from its family. Containers have none.
+    pub fn category(&self) -> Option<&'static str> {
+        self.family.category.filter(|_| self.subcommands.is_empty())
+    }
+
+    /// How a cluster client should spread the command over nodes, and merge their replies.
+    pub fn tips(&self) -> &'static [&'static str] {
+        match self.command.split {
+            Some(Merge::Sum) => &["request_policy:multi_shard", "response_policy:agg_sum"],
+            Some(Merge::AllOk) => &["request_policy:multi_shard", "response_policy:all_succeeded"],
+            Some(Merge::Concat) => &["request_policy:multi_shard"],
+            Some(Merge::Pairs) | None => self.command.tips,
+        }
     }
 
     /// This command and its subcommands.

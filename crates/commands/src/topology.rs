@@ -43,11 +43,6 @@ impl Topology {
         self.owners[slot.index()].map(usize::from)
     }
 
-    #[inline]
-    pub fn owns(&self, slot: Slot) -> bool {
-        self.owner(slot) == Some(self.myself)
-    }
-
     /// Sends the client to the slot's owner, unless that is this node.
     #[inline]
     pub fn admit(&self, slot: Slot) -> Result {
@@ -59,6 +54,10 @@ impl Topology {
             }
             None => Err(Error::new("CLUSTERDOWN Hash slot not served")),
         }
+    }
+
+    pub fn ranges_of(&self, member: usize) -> impl Iterator<Item = RangeInclusive<usize>> {
+        self.ranges().filter(move |&(_, owner)| owner == member).map(|(slots, _)| slots)
     }
 
     /// Each run of slots with one owner, in order.

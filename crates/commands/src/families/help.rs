@@ -14,6 +14,7 @@ pub fn declare(container: &str) -> &'static Command {
         flags: &[Flag::Loading, Flag::Stale],
         keys: &[],
         split: None,
+        tips: &[],
         run: Run::Session(help),
     }))
 }

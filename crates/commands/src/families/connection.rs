@@ -1,0 +1,137 @@
+//! Commands on the connection itself.
+
+mod clients;
+
+use keyspace::DATABASE_COUNT;
+use resp::{Protocol, Reply};
+
+use crate::command::{ALL_MUST_SUCCEED, ON_ALL_PRIMARIES, commands};
+use crate::{Args, Command, Error, Node, REDIS_VERSION, Replies, Result, Session};
+
+pub const ALL: &[&[Command]] = &[COMMANDS, clients::COMMANDS];
+
+commands! {
+    /// Answers PONG, or repeats a message.
+    "ping" "[message]" {
+        arity: -1, flags: [Fast], tips: [ON_ALL_PRIMARIES, ALL_MUST_SUCCEED], run: Session(ping)
+    }
+
+    /// Repeats a message.
+    "echo" "message" {
+        arity: 2,
+        flags: [Loading, Stale, Fast],
+        run: Session(|_, _, mut args, reply| args.bytes().map(|message| reply.bulk(message))),
+    }
+
+    /// Chooses the protocol version, and describes the server.
+    "hello" "[protocol [AUTH username password] [SETNAME name]]" {
+        arity: -1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(hello)
+    }
+
+    /// Logs in. The only user is `default`, who has no password.
+    "auth" "[username] password" {
+        arity: -2, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(auth)
+    }
+
+    /// Switches to one of the 16 databases. A cluster has only database 0.
+    "select" "index" { arity: 2, flags: [Loading, Stale, Fast], run: Session(select) }
+
+    /// Puts the connection back into the state of a new one.
+    "reset" "" {
+        arity: 1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(reset)
+    }
+
+    /// Closes the connection after the reply.
+    "quit" "" {
+        arity: -1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(quit)
+    }
+}
+
+fn ping(_: &Node, _: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+    match (args.next(), args.next()) {
+        (None, _) => reply.raw(b"+PONG\r\n"),
+        (Some(message), None) => reply.bulk(message),
+        _ => return Err(Error::wrong_arity("ping")),
+    }
+    Ok(())
+}
+
+fn hello(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+    let mut protocol = reply.protocol;
+    if args.remaining() > 0 {
+        protocol =
+            match args.integer_or("ERR Protocol version is not an integer or out of range")? {
+                2 => Protocol::Resp2,
+                3 => Protocol::Resp3,
+                _ => return Err(Error::new("NOPROTO unsupported protocol version")),
+            };
+    }
+    let (mut user, mut name) = (None, None);
+    while let Some(option) = args.peek() {
+        if args.option("AUTH", 2) {
+            user = args.words(2).map(|credentials| credentials.at(0));
+        } else if args.option("SETNAME", 1) {
+            name = Some(clients::valid_name(args.bytes()?)?);
+        } else {
+            return Err(Error::quoting("ERR Syntax error in HELLO option '{}'", &[option]));
+        }
+    }
+    user.map_or(Ok(()), log_in)?;
+    let mut details = session.client.details();
+    (details.protocol, reply.protocol) = (protocol, protocol);
+    if let Some(name) = name {
+        details.name = name;
+    }
+
+    reply.map(7);
+    ["server", "redis", "version", REDIS_VERSION, "proto"].iter().for_each(|word| reply.bulk(word));
+    reply.integer(protocol as i64);
+    reply.bulk("id");
+    reply.integer(session.client.id as i64);
+    ["mode", node.mode(), "role", "master", "modules"].iter().for_each(|word| reply.bulk(word));
+    reply.array(0);
+    Ok(())
+}
+
+fn auth(_: &Node, _: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+    match args.remaining() {
+        1 => Err(Error::new(
+            "ERR AUTH <password> called without any password configured for the default user. \
+             Are you sure your configuration is correct?",
+        )),
+        2 => log_in(args.bytes()?).map(|()| reply.ok()),
+        _ => Err(Error::SYNTAX),
+    }
+}
+
+fn log_in(user: &[u8]) -> Result {
+    let refusal = Error::new("WRONGPASS invalid username-password pair or user is disabled.");
+    if user == b"default" { Ok(()) } else { Err(refusal) }
+}
+
+fn select(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+    let not_32_bits = "ERR value is out of range, value must between -2147483648 and 2147483647";
+    let index = i32::try_from(args.integer()?).map_err(|_| Error::new(not_32_bits))?;
+    if node.topology.is_some() && index != 0 {
+        return Err(Error::new("ERR SELECT is not allowed in cluster mode"));
+    }
+    let index = usize::try_from(index).ok().filter(|&index| index < DATABASE_COUNT);
+    session.db = index.ok_or(Error::new("ERR DB index is out of range"))?;
+    session.client.details().db = session.db;
+    reply.ok();
+    Ok(())
+}
+
+fn reset(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
+    (session.db, session.replies, reply.protocol) = (0, Replies::On, Protocol::Resp2);
+    let mut details = session.client.details();
+    (details.db, details.protocol, details.name) = (0, Protocol::Resp2, String::new());
+    reply.status("RESET");
+    Ok(())
+}
+
+fn quit(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
+    session.closing = true;
+    reply.ok();
+    Ok(())
+}

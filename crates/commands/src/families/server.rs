@@ -1,0 +1,110 @@
+//! Commands on the node as a whole.
+
+mod info;
+mod introspection;
+mod syntax;
+
+use keyspace::{Counters, Db};
+use resp::Reply;
+
+use crate::command::{ALL_MUST_SUCCEED, ON_ALL_NODES, commands};
+use crate::{Args, Command, Error, Node, Result, Session, glob};
+
+pub use info::Lines;
+
+pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, introspection::COMMANDS];
+
+commands! {
+    /// Reads and changes settings.
+    "config" "" { arity: -2, flags: [], run: Container }
+
+    /// Returns the settings whose names match any of the patterns.
+    "config|get" "pattern..." {
+        arity: -3, flags: [Admin, NoScript, Loading, Stale], run: Session(config_get)
+    }
+
+    /// Changes settings, all of them or none.
+    "config|set" "<setting value>..." {
+        arity: -4,
+        flags: [Admin, NoScript, Loading, Stale],
+        tips: [ON_ALL_NODES, ALL_MUST_SUCCEED],
+        run: Session(config_set),
+    }
+
+    /// Sets INFO's counters back to zero.
+    "config|resetstat" "" {
+        arity: 2,
+        flags: [Admin, NoScript, Loading, Stale],
+        tips: [ON_ALL_NODES, ALL_MUST_SUCCEED],
+        run: Node(reset_counters),
+    }
+
+    /// Returns the node's clock, as Unix seconds and microseconds.
+    "time" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(time) }
+
+    /// Stops the node.
+    "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]" {
+        arity: -1,
+        flags: [Admin, NoScript, Loading, Stale, NoMulti, AllowBusy],
+        run: Session(shutdown),
+    }
+}
+
+fn config_get(node: &Node, _: &mut Session, args: Args, reply: &mut Reply) -> Result {
+    let patterns: Vec<_> = args.map(<[u8]>::to_ascii_lowercase).collect();
+    let mut settings = node.host.settings();
+    settings
+        .retain(|(name, _)| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes())));
+    reply.map(settings.len());
+    for (name, value) in settings {
+        reply.bulk(name);
+        reply.bulk(value);
+    }
+    Ok(())
+}
+
+fn config_set(node: &Node, _: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+    let (text, mut changes) = (|word| String::from_utf8_lossy(word).into_owned(), Vec::new());
+    while let Some(name) = args.next() {
+        changes.push((text(name), text(args.bytes()?)));
+    }
+    node.host.configure(&changes)?;
+    reply.ok();
+    Ok(())
+}
+
+fn reset_counters(node: &Node, db: &mut Db, _: Args, reply: &mut Reply) -> Result {
+    db.keyspaces().for_each(|keyspace| keyspace.counters = Counters::default());
+    for traffic in &node.traffic {
+        info::TRAFFIC.iter().for_each(|(_, counter)| counter(traffic).reset());
+    }
+    reply.ok();
+    Ok(())
+}
+
+fn time(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
+    reply.array(2);
+    reply.bulk((session.now / 1000).to_string());
+    reply.bulk((session.now % 1000 * 1000).to_string());
+    Ok(())
+}
+
+fn shutdown(node: &Node, session: &mut Session, mut args: Args, _: &mut Reply) -> Result {
+    let mut given = [false; 5];
+    while args.remaining() > 0 {
+        let options = [("SAVE", 0), ("NOSAVE", 1), ("NOW", 2), ("FORCE", 3), ("ABORT", 4)];
+        given[args.choice(&options).ok_or(Error::SYNTAX)?] = true;
+    }
+    match given {
+        [false, false, false, false, true] => Err(Error::new("ERR No shutdown in progress.")),
+        [true, true, ..] | [.., true] => Err(Error::SYNTAX),
+        [true, ..] => {
+            Err(Error::new("ERR SHUTDOWN SAVE needs snapshots, which this release lacks"))
+        }
+        _ => {
+            session.closing = true;
+            node.host.shut_down();
+            Ok(())
+        }
+    }
+}
