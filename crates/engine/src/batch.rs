@@ -1,0 +1,106 @@
+//! The commands that one turn of a front end has for one shard, and their replies.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use commands::{KeyRange, Registered, Ticket};
+use keyspace::Slot;
+use resp::{Mark, Protocol, Reply, Words, WordsBuf};
+
+use crate::checkpoint::Tag;
+use crate::executor::{Executor, Waiting};
+use crate::waiters::Registration;
+
+/// A batch that has grown past this is freed instead of reused.
+const RETAINED_BYTES: usize = 1 << 20;
+
+/// All that a shard needs to run a command, apart from its words.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub(crate) command: &'static Registered,
+    pub(crate) db: u8,
+    pub(crate) protocol: Protocol,
+    pub(crate) first_key: Option<(u32, Slot)>,
+    /// Present if the command may block.
+    pub(crate) ticket: Option<Arc<Ticket>>,
+    pub(crate) tag: Tag,
+}
+
+/// What one call came to: a range of the batch's replies, or a wait.
+pub(crate) struct Outcome {
+    pub(crate) reply: Range<Mark>,
+    pub(crate) waiting: Option<Box<Waiting>>,
+}
+
+/// Where a batch goes back to.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Origin {
+    pub(crate) thread: usize,
+    pub(crate) round: usize,
+    pub(crate) part: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) origin: Origin,
+    words: WordsBuf,
+    /// Each call, and where its words end.
+    calls: Vec<(Call, usize)>,
+    /// Watches of clients that wait no longer.
+    pub(crate) cancellations: Vec<Registration>,
+    pub(crate) replies: Reply,
+    outcomes: std::collections::VecDeque<Outcome>,
+}
+
+impl Batch {
+    pub(crate) fn len(&self) -> usize {
+        self.calls.len()
+    }
+
+    pub(crate) fn request_bytes(&self) -> usize {
+        self.words.byte_len()
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, call: Call, words: Words) {
+        self.words.extend(words);
+        self.calls.push((call, self.words.words().len()));
+    }
+
+    /// Adds the request that has only the key at `position`, of all those in `range`.
+    pub(crate) fn push_part(&mut self, call: Call, words: Words, range: KeyRange, position: usize) {
+        self.words.extend(words.slice(0..range.first));
+        self.words.push(words.at(position));
+        if range.companion > 0 {
+            self.words.push(words.at(position + range.companion));
+        }
+        self.calls.push((call, self.words.words().len()));
+    }
+
+    pub(crate) fn run(&mut self, mut executor: Executor) {
+        self.cancellations.drain(..).for_each(|registration| executor.cancel(&registration));
+        let (words, mut start) = (self.words.words(), 0);
+        for (call, end) in &self.calls {
+            let before = self.replies.mark();
+            self.replies.protocol = call.protocol;
+            let waiting = executor.run(call, words.slice(start..*end), &mut self.replies);
+            self.outcomes.push_back(Outcome { reply: before..self.replies.mark(), waiting });
+            start = *end;
+        }
+        executor.finish(self.calls.len());
+    }
+
+    /// The outcomes, in the order in which the calls were pushed.
+    #[inline]
+    pub(crate) fn next_outcome(&mut self) -> Outcome {
+        self.outcomes.pop_front().expect("an outcome for each call")
+    }
+
+    /// Empties the batch. Returns whether it is small enough to keep.
+    pub(crate) fn recycle(&mut self) -> bool {
+        self.words.clear();
+        self.calls.clear();
+        self.replies.clear();
+        self.words.allocated_bytes() + self.replies.allocated_bytes() <= RETAINED_BYTES
+    }
+}

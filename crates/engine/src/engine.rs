@@ -1,0 +1,212 @@
+//! What the threads share: the shards, the order of work that spans them, and each other's mail.
+
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex};
+
+use commands::Node;
+use crossbeam_channel::{Receiver, Sender};
+use crossbeam_utils::CachePadded;
+use keyspace::{Keyspace, Millis};
+
+use crate::batch::Batch;
+use crate::checkpoint::{self, pause};
+use crate::station::{Gate, Job, Shard, Start, Station, Work};
+use crate::{ConnectionId, Environment, MAX_SHARDS};
+
+/// Jobs that one thread runs before it puts a shard back and tends its own sockets.
+const MAX_JOBS_PER_HOLD: usize = 64;
+
+const AWAKE: u8 = 0;
+/// Awake, and must take another turn before it sleeps.
+const CALLED: u8 = 1;
+const ASLEEP: u8 = 2;
+
+pub(crate) enum Mail {
+    Done(Box<Batch>),
+    /// Another thread has answered or killed this connection.
+    Attend(ConnectionId),
+}
+
+/// How the others reach one thread.
+struct Mailbox {
+    /// Bounded by the thread's own batches and connections.
+    mail: (Sender<Mail>, Receiver<Mail>),
+    state: AtomicU8,
+}
+
+/// The threads' mailboxes. Clients hold these, but not the engine that holds the clients.
+pub(crate) struct Post {
+    pub(crate) environment: Box<dyn Environment>,
+    mailboxes: Box<[CachePadded<Mailbox>]>,
+}
+
+impl Post {
+    pub(crate) fn send(&self, thread: usize, mail: Mail) {
+        pause();
+        self.mailboxes[thread].mail.0.send(mail).expect("the mailbox holds both ends");
+        self.call(thread);
+    }
+
+    pub(crate) fn receive(&self, thread: usize) -> Option<Mail> {
+        pause();
+        self.mailboxes[thread].mail.1.try_recv().ok()
+    }
+
+    /// Makes a thread take another turn. Only a sleeping one costs a system call.
+    pub(crate) fn call(&self, thread: usize) {
+        pause();
+        if self.mailboxes[thread].state.swap(CALLED, Ordering::SeqCst) == ASLEEP {
+            self.environment.wake(thread);
+        }
+    }
+
+    /// Forgets the calls so far. The thread must then look at all that it could be called for.
+    pub(crate) fn answer_calls(&self, thread: usize) {
+        self.mailboxes[thread].state.swap(AWAKE, Ordering::SeqCst);
+    }
+
+    pub(crate) fn is_called(&self, thread: usize) -> bool {
+        self.mailboxes[thread].state.load(Ordering::Relaxed) == CALLED
+    }
+
+    pub(crate) fn try_sleep(&self, thread: usize) -> bool {
+        pause();
+        let state = &self.mailboxes[thread].state;
+        state.compare_exchange(AWAKE, ASLEEP, Ordering::SeqCst, Ordering::SeqCst) != Err(CALLED)
+    }
+}
+
+pub struct Engine {
+    pub node: Node,
+    pub(crate) post: Arc<Post>,
+    stations: Box<[CachePadded<Station>]>,
+    /// Puts work that spans shards in the same order in all their queues.
+    publish_lock: CachePadded<Mutex<()>>,
+}
+
+impl Engine {
+    pub fn new(node: Node, environment: impl Environment + 'static, seed: u64) -> Arc<Self> {
+        let count = node.shard_count();
+        assert!((1..=MAX_SHARDS).contains(&count));
+        let mailbox = |_| Mailbox { mail: crossbeam_channel::unbounded(), state: AWAKE.into() };
+        let station = |shard| Station::new(Keyspace::new(shard, count, seed ^ shard as u64));
+        let mailboxes = (0..count).map(mailbox).map(CachePadded::new).collect();
+        Arc::new(Self {
+            node,
+            post: Arc::new(Post { environment: Box::new(environment), mailboxes }),
+            stations: (0..count).map(station).map(CachePadded::new).collect(),
+            publish_lock: CachePadded::default(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn now(&self) -> Millis {
+        self.post.environment.now()
+    }
+
+    /// Queues work for one shard. It needs no lock, and may start at once.
+    pub(crate) fn publish_one(&self, shard: usize, work: Work) {
+        self.stations[shard].enqueue(Job { start: Start::At(self.now()), work });
+    }
+
+    /// Queues work for several shards as one step of the node's order.
+    pub(crate) fn publish_together(&self, parts: impl Iterator<Item = (usize, Work)>) {
+        let gate = Arc::new(Gate::default());
+        let _in_order = checkpoint::lock(&self.publish_lock);
+        for (shard, work) in parts {
+            self.stations[shard].enqueue(Job { start: Start::After(gate.clone()), work });
+        }
+        pause();
+        gate.open(self.now());
+    }
+
+    /// Follows publishing: leaves the work to the shard's owner.
+    pub(crate) fn hand_over(&self, shard: usize) {
+        self.stations[shard].mark_pending();
+        self.post.call(shard);
+    }
+
+    /// Follows publishing: runs the work on this thread, unless another one holds the shard.
+    pub(crate) fn borrow(&self, shard: usize) {
+        self.stations[shard].mark_pending();
+        self.attend(shard);
+    }
+
+    /// The owner's duty in each turn: timers, and the work that others have left.
+    pub(crate) fn tend(&self, shard: usize) {
+        let station = &self.stations[shard];
+        if self.next_timer(shard).is_some_and(|due| due <= self.now()) {
+            // Whoever next puts the shard back sets this anew.
+            station.due.store(Millis::MAX, Ordering::SeqCst);
+            self.publish_one(shard, Work::Tick);
+            station.mark_pending();
+        }
+        if station.is_pending() {
+            self.attend(shard);
+        }
+    }
+
+    pub(crate) fn next_timer(&self, shard: usize) -> Option<Millis> {
+        Some(self.stations[shard].due.load(Ordering::SeqCst)).filter(|&due| due < Millis::MAX)
+    }
+
+    fn attend(&self, shard: usize) {
+        if let Some(held) = self.hold(shard) {
+            self.release(held);
+        }
+    }
+
+    /// Takes a shard and runs its queue. Returns it only if that left the queue empty, so that
+    /// whatever the caller runs on it comes after all that was published before.
+    #[inline]
+    pub(crate) fn hold(&self, index: usize) -> Option<Box<Shard>> {
+        let station = &self.stations[index];
+        let mut shard = station.take()?;
+        for _ in 0..MAX_JOBS_PER_HOLD {
+            let Some(job) = station.next_job(&mut shard) else { return Some(shard) };
+            shard = self.run_job(shard, job)?;
+        }
+        station.mark_pending();
+        self.release(shard);
+        None
+    }
+
+    /// Returns the shard if its queue can go on.
+    fn run_job(&self, mut shard: Box<Shard>, job: Job) -> Option<Box<Shard>> {
+        let Some(stamp) = job.start.stamp() else {
+            // Its publisher comes back once it has opened the gate.
+            shard.stalled = Some(job);
+            self.release(shard);
+            return None;
+        };
+        match job.work {
+            Work::Tick => shard.executor(&self.node, stamp).finish(0),
+            Work::Run(mut batch) => {
+                batch.run(shard.executor(&self.node, stamp));
+                self.post.send(batch.origin.thread, Mail::Done(batch));
+            }
+            Work::Lend(loan) => {
+                let station = &self.stations[shard.keyspace.shard()];
+                if station.has_queue() {
+                    station.mark_pending();
+                }
+                let (batch, shards) = loan.arrive(*shard)?.run(&self.node, stamp);
+                shards.for_each(|shard| self.release(Box::new(shard)));
+                self.post.send(batch.origin.thread, Mail::Done(batch));
+                return None;
+            }
+        }
+        Some(shard)
+    }
+
+    #[inline]
+    pub(crate) fn release(&self, mut shard: Box<Shard>) {
+        while let Some(garbage) = shard.keyspace.take_garbage() {
+            self.post.environment.dispose(garbage);
+        }
+        let index = shard.keyspace.shard();
+        if self.stations[index].put_back(shard) {
+            self.post.call(index);
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Decides where a request runs.
+
+use commands::{Error, Find, KeyRange, Merge, Node, Registered, Result, Run, Topology};
+use keyspace::Slot;
+use resp::Words;
+
+pub const MAX_SHARDS: usize = u128::BITS as usize;
+
+/// Each part of a split repeats the words before the keys. Past these limits a loan is cheaper.
+const MAX_SPLIT_KEYS: usize = 4096;
+const MAX_SPLIT_PREFIX_BYTES: usize = 96;
+
+const CROSS_SLOT: Error = Error::new("CROSSSLOT Keys in request don't hash to the same slot");
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ShardSet(u128);
+
+impl ShardSet {
+    fn all(shard_count: usize) -> Self {
+        Self(u128::MAX >> (MAX_SHARDS - shard_count))
+    }
+
+    #[inline]
+    pub(crate) fn only(shard: usize) -> Self {
+        Self(1 << shard)
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+
+    pub(crate) fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.0.count_ones() as usize
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub(crate) fn iter(self) -> impl Iterator<Item = usize> {
+        let mut left = self.0;
+        std::iter::from_fn(move || {
+            let shard = (left != 0).then(|| left.trailing_zeros() as usize);
+            left &= left.wrapping_sub(1);
+            shard
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target {
+    /// The connection's own front end.
+    Session,
+    Shard(usize),
+    /// One part per key, each on its key's shard.
+    Split(KeyRange, Merge, ShardSet),
+    /// All these shards at once.
+    Loan(ShardSet),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Route {
+    pub(crate) target: Target,
+    /// The position and slot of the first key, which the handler needn't hash again.
+    pub(crate) first_key: Option<(u32, Slot)>,
+    pub(crate) may_block: bool,
+}
+
+/// `home` is the caller's shard, which takes the requests that any shard could.
+#[inline]
+pub(crate) fn route(node: &Node, command: &Registered, words: Words, home: usize) -> Result<Route> {
+    let Some(position) = command.only_key else { return route_any(node, command, words, home) };
+    let slot = Slot::of(words.at(position));
+    if let Some(topology) = &node.topology {
+        topology.admit(slot)?;
+    }
+    let target = Target::Shard(slot.shard(node.shard_count()));
+    Ok(Route { target, first_key: Some((position as u32, slot)), may_block: false })
+}
+
+fn route_any(node: &Node, registered: &Registered, words: Words, home: usize) -> Result<Route> {
+    let command = registered.command;
+    let mut route = Route { target: Target::Session, first_key: None, may_block: false };
+    if let Run::Session(_) = command.run {
+        return Ok(route);
+    }
+    let (mut shards, mut last_range) = (ShardSet::default(), None);
+    if command.keys.is_empty() {
+        shards = ShardSet::all(node.shard_count());
+    }
+    for range in registered.key_ranges(words) {
+        for position in range.positions() {
+            let slot = Slot::of(words.at(position));
+            let (_, first_slot) = *route.first_key.get_or_insert((position as u32, slot));
+            if let Some(topology) = &node.topology {
+                check_together(topology, registered, first_slot, slot)?;
+            }
+            shards.add(ShardSet::only(slot.shard(node.shard_count())));
+        }
+        route.may_block |= range.may_block;
+        last_range = Some(range);
+    }
+    if let (Some(topology), Some((_, slot))) = (&node.topology, route.first_key) {
+        topology.admit(slot)?;
+    }
+    route.target = match (command.split, last_range) {
+        _ if shards.len() <= 1 => Target::Shard(shards.iter().next().unwrap_or(home)),
+        (Some(merge), Some(range)) if splits_cheaply(range, words) => {
+            Target::Split(range, merge, shards)
+        }
+        _ => Target::Loan(shards),
+    };
+    Ok(route)
+}
+
+/// Stream reads may span the slots of one node. Everything else stays within a slot.
+fn check_together(topology: &Topology, command: &Registered, first: Slot, other: Slot) -> Result {
+    let reads_streams = || matches!(command.command.keys[0].find, Find::Streams { .. });
+    let together =
+        first == other || reads_streams() && topology.owner(first) == topology.owner(other);
+    if together { Ok(()) } else { Err(CROSS_SLOT) }
+}
+
+fn splits_cheaply(range: KeyRange, words: Words) -> bool {
+    let prefix_bytes: usize = words.slice(0..range.first).iter().map(|word| word.len() + 1).sum();
+    range.count <= MAX_SPLIT_KEYS && prefix_bytes <= MAX_SPLIT_PREFIX_BYTES
+}
