@@ -1,1 +1,26 @@
-fn main() {}
+//! The Slotstream server: settings, sockets and threads around the engine.
+
+mod cli;
+mod config;
+mod host;
+mod listener;
+mod logging;
+mod reactor;
+mod server;
+mod slot_map;
+mod text_file;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match cli::parse().and_then(server::run) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("slotstream: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -7,6 +7,7 @@ mod client;
 pub mod peers;
 mod port;
 mod server;
+pub mod transcript;
 mod usage;
 
 pub use client::Client;
