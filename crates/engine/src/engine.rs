@@ -79,7 +79,7 @@ impl Post {
 pub struct Engine {
     pub node: Node,
     pub(crate) post: Arc<Post>,
-    stations: Box<[CachePadded<Station>]>,
+    pub(crate) stations: Box<[CachePadded<Station>]>,
     /// Puts work that spans shards in the same order in all their queues.
     publish_lock: CachePadded<Mutex<()>>,
 }

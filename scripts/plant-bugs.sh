@@ -1,0 +1,66 @@
+#!/usr/bin/env bash
+# Shows that the tests of ordering can fail: plants one bug at a time in a copy of the checkout,
+# and requires each test named for it to report an anomaly.
+set -euo pipefail
+
+checkout=$(cd "$(dirname "$0")/.." && pwd)
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$checkout/target}/planted
+copy=$CARGO_TARGET_DIR/source
+
+rm -rf "$copy"
+mkdir -p "$copy"
+cp -R "$checkout"/{Cargo.toml,Cargo.lock,crates,benches,tests} "$copy"
+cd "$copy"
+
+run_test() {
+  case $1 in
+    simulation) cargo test --quiet --package slotstream-engine --lib simulation ;;
+    sockets) cargo test --quiet --package slotstream --test node order:: ;;
+  esac
+}
+
+# plant DESCRIPTION FILE RIGHT WRONG TEST...
+plant() {
+  local description=$1 file=$2 right=$3 wrong=$4 source test output
+  shift 4
+  source=$(<"$file")
+  if [[ $source != *"$right"* ]]; then
+    echo "$file no longer has the line to change: $right" >&2
+    exit 1
+  fi
+  printf '%s\n' "${source/"$right"/"$wrong"}" >"$file"
+  for test in "$@"; do
+    if output=$(run_test "$test" 2>&1) || ! grep -q anomaly <<<"$output"; then
+      printf '%s\nMISSED by %s: %s\n' "$output" "$test" "$description" >&2
+      exit 1
+    fi
+    printf 'caught by %s: %s\n    %s\n' "$test" "$description" "$(grep -m1 anomaly <<<"$output")"
+  done
+  cp "$checkout/$file" "$file"
+}
+
+plant "a command runs in place ahead of its shard's queue" \
+  crates/engine/src/front_end/dispatch.rs \
+  'self.engine.hold(self.thread)' \
+  'self.engine.stations[self.thread].take().inspect(|_| self.engine.hand_over(self.thread))' \
+  simulation sockets
+
+plant "a part starts before the others are queued" \
+  crates/engine/src/engine.rs \
+  'start: Start::After(gate.clone())' 'start: Start::At(self.now())' \
+  simulation
+
+plant "two threads publish at once" \
+  crates/engine/src/engine.rs \
+  'let _in_order = checkpoint::lock(&self.publish_lock);' '' \
+  simulation
+
+plant "a borrower leaves new work unannounced" \
+  crates/engine/src/station.rs \
+  'is_sooner || self.is_pending()' 'is_sooner' \
+  simulation
+
+plant "two shards both serve one waiter" \
+  crates/engine/src/waiters.rs \
+  'if ticket.claim() {' 'if ticket.claim() | true {' \
+  simulation
