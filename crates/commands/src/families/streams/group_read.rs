@@ -39,15 +39,18 @@ fn xreadgroup(db: &mut Db, args: Args, reply: &mut Reply) -> Result<Option<Wait>
     let options = ReadOptions::parse(args, now, true)?;
     let ReadOptions { reader, limit, min_idle_ms, skips_ack, .. } = options;
     let (group, consumer) = reader.ok_or(Error::new("ERR Missing GROUP option for XREADGROUP"))?;
-    let read = GroupRead { group, consumer, limit, min_idle_ms, needs_ack: !skips_ack };
+    let mut read = GroupRead { group, consumer, limit, min_idle_ms, needs_ack: !skips_ack };
     if options.keys.len() > 1 {
         for (key, id) in options.streams() {
             read.open(&db.entry(key), key)?;
             parse_start(id)?;
         }
     }
-    let waits = options
-        .reply_or_wait(reply, |key, id, reply| read.run(&mut db.read(key), key, id, now, reply))?;
+    let waits = options.reply_or_wait(reply, |key, id, reply| {
+        // As in Redis, reading one key's history turns CLAIM off for the keys after it too.
+        read.min_idle_ms.take_if(|_| parse_start(id) != Ok(NEW_ENTRIES));
+        read.run(&mut db.read(key), key, id, now, reply)
+    })?;
     Ok(waits.then(|| options.wait_for(options.keys.iter().map(|key| read.watch(key)))))
 }
 
