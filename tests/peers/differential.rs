@@ -2,6 +2,8 @@
 //!
 //! `DIFFERENTIAL_SEEDS=100..200` chooses other seeds.
 
+mod streams;
+
 use std::collections::VecDeque;
 use std::ops::Range;
 
