@@ -78,7 +78,7 @@ impl StreamEffect<'_> {
     pub(crate) fn frees_much(&self, stream: &Stream) -> bool {
         match self {
             Self::Append { trim: Some(trim), .. } | Self::Trim(trim) => {
-                trim.limit > COSTLY_ITEMS && stream.excess(trim) > COSTLY_ITEMS
+                trim.limit > COSTLY_ITEMS && stream.trimmed_at_once(trim) > COSTLY_ITEMS
             }
             Self::Group(name, GroupEffect::Destroy) => {
                 stream.group(name).is_some_and(|group| group.item_count() > COSTLY_ITEMS)
@@ -139,5 +139,29 @@ impl TokenEffect<'_> {
             Self::SetWindow(window) => tokens.set_window(window),
             Self::Expire(now) => tokens.expire(now),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use stream::{References, Threshold};
+
+    use super::*;
+
+    #[test]
+    fn only_a_trim_that_will_remove_many_entries_frees_much() {
+        let mut stream = Stream::default();
+        for ms in 1..=2 * COSTLY_ITEMS as u64 {
+            stream.append(EntryId::new(ms, 0), [&b"field"[..], b"value"].into_iter());
+        }
+        let frees_much = |stream: &Stream, len, references| {
+            let trim = Trim { threshold: Threshold::MaxLen(len), limit: usize::MAX, references };
+            StreamEffect::Trim(trim).frees_much(stream)
+        };
+        assert!(frees_much(&stream, 0, References::Respect));
+        stream.place_group(b"has read nothing", Position::default());
+        assert!(!frees_much(&stream, 0, References::Respect));
+        assert!(frees_much(&stream, 0, References::Keep));
+        assert!(!frees_much(&stream, COSTLY_ITEMS, References::Keep));
     }
 }

@@ -11,7 +11,6 @@ use super::{Duel, for_each_setup};
 use generator::{GROUPS, Generator, KEYS, Step};
 use normal_form::normalise;
 
-
 #[test]
 fn short_streams_behave_as_in_redis() {
     for_each_setup(|duel, rng| play(duel, rng, 2_500, false));

@@ -93,6 +93,21 @@ impl Stream {
         excess.min(trim.limit)
     }
 
+    /// How many of the oldest entries a trim removes in one piece, freeing whole blocks.
+    pub fn trimmed_at_once(&self, trim: &Trim) -> usize {
+        let excess = self.excess(trim);
+        match trim.references {
+            References::Respect => excess.min(self.count_before_references(self.groups.summary())),
+            References::Keep | References::Delete => excess,
+        }
+    }
+
+    fn count_before_references(&self, needs: Needs) -> usize {
+        let last_free =
+            needs.last_delivered.min(needs.first_pending.previous().unwrap_or_default());
+        self.log.len() - self.log.count_after(last_free)
+    }
+
     /// Whether some group has yet to read or acknowledge this ID.
     pub fn is_referenced(&self, id: EntryId) -> bool {
         id > self.groups.summary().last_delivered || self.is_pending(id)
@@ -157,13 +172,12 @@ impl Stream {
             Threshold::MaxLen(_) => needs.last_delivered,
             Threshold::MinId(id) => needs.last_delivered.min(id.previous().unwrap_or_default()),
         };
-        let last_free = last.min(needs.first_pending.previous().unwrap_or_default());
-        let mut removed = count.min(self.log.len() - self.log.count_after(last_free));
+        let mut removed = count.min(self.count_before_references(needs));
         self.log.trim_front(removed);
-        if removed < count && last_free < last {
+        if removed < count && needs.first_pending <= last {
             removed += self.remove_acknowledged(last, count - removed);
         }
-        if removed < count && last_free < last {
+        if removed < count && needs.first_pending <= last {
             removed += self.sweep_on(last, count - removed);
         }
         removed

@@ -11,7 +11,7 @@ const MAX_ID_BYTES: usize = 127;
 /// So many digits can't overflow.
 const SAFE_DIGITS: usize = 19;
 
-pub type Ids = SmallVec<[EntryId; 8]>;
+pub type Ids = SmallVec<[EntryId; 4]>;
 
 /// The ID that XADD is asked to give.
 #[derive(Clone, Copy, PartialEq, Eq)]
