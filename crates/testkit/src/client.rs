@@ -7,6 +7,7 @@ use std::time::Duration;
 use resp::{Frame, encode_request, split_line};
 
 use crate::PATIENCE;
+use crate::transcript::fits;
 
 /// One connection. Reads and writes give up after [`PATIENCE`], so a test never hangs.
 pub struct Client {
@@ -49,6 +50,27 @@ impl Client {
     pub fn try_call(&mut self, line: &str) -> io::Result<Frame> {
         self.try_send_raw(&encode_lines(&[line]))?;
         self.try_read()
+    }
+
+    /// Requires a reply that fits `expected`, which is spelled as in a transcript.
+    #[track_caller]
+    pub fn check(&mut self, line: &str, expected: &str) {
+        let reply = self.call(line).to_string();
+        assert!(fits(expected, &reply), "{line}\n  expected {expected}\n  received {reply}");
+    }
+
+    /// As [`check`](Self::check), for a request that was sent earlier.
+    #[track_caller]
+    pub fn check_next(&mut self, expected: &str) {
+        let reply = self.read().to_string();
+        assert!(fits(expected, &reply), "\n  expected {expected}\n  received {reply}");
+    }
+
+    #[track_caller]
+    pub fn check_replies(&mut self, expected: &[&str]) {
+        for reply in expected {
+            self.check_next(reply);
+        }
     }
 
     /// Sends all the lines in one write, then reads a reply for each.

@@ -19,7 +19,13 @@ pub struct Port {
 
 impl Port {
     pub fn reserve() -> io::Result<Self> {
-        let mut attempts = (0..MAX_ATTEMPTS).map(|_| Self::try_reserve(fastrand::u16(CANDIDATES)));
+        Self::reserve_run(1).map(|mut run| run.remove(0))
+    }
+
+    /// Ports with consecutive numbers.
+    pub fn reserve_run(count: u16) -> io::Result<Vec<Self>> {
+        let run = |first: u16| (first..first + count).map(Self::try_reserve).collect();
+        let mut attempts = (0..MAX_ATTEMPTS).map(|_| run(fastrand::u16(CANDIDATES)));
         attempts.find_map(Result::ok).ok_or_else(|| io::Error::other("found no free port"))
     }
 

@@ -43,18 +43,27 @@ impl Server {
     ) -> io::Result<Self> {
         let mut attempts = 1;
         loop {
-            let launch = Launch {
-                program: std::path::absolute(&program)?,
-                arguments: arguments.iter().map(OsString::from).collect(),
-                port: Port::reserve()?,
-                home: TempDir::with_prefix("slotstream-")?,
-            };
-            let mut server = Self { child: launch.spawn()?, launch };
-            match server.wait_until_serving() {
-                Err(_) if attempts < MAX_START_ATTEMPTS && server.lost_its_port() => attempts += 1,
-                outcome => return outcome.map(|()| server),
+            match Self::try_start_on(Port::reserve()?, &program, arguments) {
+                Err(error) if attempts < MAX_START_ATTEMPTS && lost_port(&error) => attempts += 1,
+                outcome => return outcome,
             }
         }
+    }
+
+    /// For a server whose port must be known before it starts.
+    pub fn try_start_on(
+        port: Port,
+        program: impl AsRef<Path>,
+        arguments: &[impl AsRef<OsStr>],
+    ) -> io::Result<Self> {
+        let launch = Launch {
+            program: std::path::absolute(&program)?,
+            arguments: arguments.iter().map(OsString::from).collect(),
+            port,
+            home: TempDir::with_prefix("slotstream-")?,
+        };
+        let mut server = Self { child: launch.spawn()?, launch };
+        server.wait_until_serving().map(|()| server)
     }
 
     #[track_caller]
@@ -125,10 +134,10 @@ impl Server {
             io::Error::other(format!("{program} {problem}. Its log:\n{}", self.log()))
         })
     }
+}
 
-    fn lost_its_port(&self) -> bool {
-        self.log().contains("already in use")
-    }
+fn lost_port(error: &io::Error) -> bool {
+    error.to_string().contains("already in use")
 }
 
 impl Drop for Server {

@@ -55,7 +55,7 @@ fn replay(path: &Path, server: &Server, subject: Subject) -> Vec<String> {
     failures
 }
 
-fn fits(expected: &str, actual: &str) -> bool {
+pub(crate) fn fits(expected: &str, actual: &str) -> bool {
     let Some((start, rest)) = expected.split_once('…') else { return expected == actual };
     actual.strip_prefix(start).is_some_and(|actual| {
         (0..=actual.len()).filter_map(|skipped| actual.get(skipped..)).any(|tail| fits(rest, tail))
