@@ -39,7 +39,8 @@ impl TimeUnit {
     /// A deadline in this unit, rounded to the nearest.
     pub fn express(self, deadline: Millis, now: Millis) -> i64 {
         let (scale, base) = self.scale_and_base(now);
-        (deadline - base).max(0).saturating_add(scale / 2) / scale
+        let millis = (deadline - base).max(0);
+        millis / scale + i64::from(2 * (millis % scale) >= scale)
     }
 
     fn scale_and_base(self, now: Millis) -> (i64, Millis) {

@@ -31,5 +31,11 @@ pub const FAMILIES: &[Family] = &[
         commands: connection::ALL,
     },
     Family { group: "server", title: "Server", category: None, commands: server::ALL },
+    Family {
+        group: "server",
+        title: "Introspection",
+        category: Some("@connection"),
+        commands: server::INTROSPECTION,
+    },
     Family { group: "cluster", title: "Cluster", category: None, commands: cluster::ALL },
 ];

@@ -2,6 +2,10 @@
 
 /// Takes time proportional to the two lengths multiplied at worst, never exponential.
 pub fn matches(mut pattern: &[u8], mut text: &[u8]) -> bool {
+    if text.is_empty() {
+        // As in Redis, where `**` does not find the empty key.
+        return matches!(pattern, b"" | b"*");
+    }
     // Only the latest star ever needs to take more: what follows it, and the text it has left.
     let mut retry: Option<(&[u8], &[u8])> = None;
     loop {

@@ -6,7 +6,7 @@ use resp::Words;
 
 use crate::args::is;
 use crate::families::{FAMILIES, Family, help};
-use crate::{Args, Command, Error, Find, Flag, KeyRange, Merge, Result};
+use crate::{Args, Command, Error, Find, Flag, KeyRange, Merge, Result, Run};
 
 const INDEX_SLOTS: usize = 1024;
 /// How much of a client's text an error repeats.
@@ -52,9 +52,9 @@ impl Registered {
         self.subcommands.iter().find(|sub| is(name, &sub.command.name[prefix..]))
     }
 
-    /// The ACL category that the command has from its family. Containers have none.
+    /// The ACL category that the command has from its family. Pure containers have none.
     pub fn category(&self) -> Option<&'static str> {
-        self.family.category.filter(|_| self.subcommands.is_empty())
+        self.family.category.filter(|_| !matches!(self.command.run, Run::Container))
     }
 
     /// How a cluster client should spread the command over nodes, and merge their replies.

@@ -39,15 +39,9 @@ commands! {
 
     /// Names some of this node's keys in a slot.
     "cluster|getkeysinslot" "slot count" { arity: 4, flags: [Stale, Bulky], run: Node(get_keys) }
-
-    /// Allows reads from a replica. Every node is a primary, which serves reads either way.
-    "readonly" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(read_mode) }
-
-    /// Undoes READONLY.
-    "readwrite" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(read_mode) }
 }
 
-fn topology(node: &Node) -> Result<&Topology> {
+pub fn topology(node: &Node) -> Result<&Topology> {
     node.topology.as_ref().ok_or(Error::new("ERR This instance has cluster support disabled"))
 }
 
@@ -162,8 +156,4 @@ fn get_keys(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Resu
     reply.array(keys.len());
     keys.into_iter().for_each(|key| reply.bulk(key));
     Ok(())
-}
-
-fn read_mode(node: &Node, _: &mut Session, _: Args, reply: &mut Reply) -> Result {
-    topology(node).map(|_| reply.ok())
 }

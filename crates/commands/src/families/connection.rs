@@ -36,6 +36,12 @@ commands! {
     /// Switches to one of the 16 databases. A cluster has only database 0.
     "select" "index" { arity: 2, flags: [Loading, Stale, Fast], run: Session(select) }
 
+    /// Allows reads from a replica. Every node is a primary, which serves reads either way.
+    "readonly" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(read_mode) }
+
+    /// Undoes READONLY.
+    "readwrite" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(read_mode) }
+
     /// Puts the connection back into the state of a new one.
     "reset" "" {
         arity: 1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(reset)
@@ -120,6 +126,10 @@ fn select(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply)
     session.client.details().db = session.db;
     reply.ok();
     Ok(())
+}
+
+fn read_mode(node: &Node, _: &mut Session, _: Args, reply: &mut Reply) -> Result {
+    super::cluster::topology(node).map(|_| reply.ok())
 }
 
 fn reset(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {

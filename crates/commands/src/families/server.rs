@@ -12,7 +12,8 @@ use crate::{Args, Command, Error, Node, Result, Session, glob};
 
 pub use info::Lines;
 
-pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, introspection::COMMANDS];
+pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS];
+pub const INTROSPECTION: &[&[Command]] = &[introspection::COMMANDS];
 
 commands! {
     /// Reads and changes settings.
@@ -51,10 +52,14 @@ commands! {
 }
 
 fn config_get(node: &Node, _: &mut Session, args: Args, reply: &mut Reply) -> Result {
-    let patterns: Vec<_> = args.map(<[u8]>::to_ascii_lowercase).collect();
-    let mut settings = node.host.settings();
-    settings
-        .retain(|(name, _)| patterns.iter().any(|pattern| glob::matches(pattern, name.as_bytes())));
+    let patterns: Vec<_> = args.map(|word| (word, word.to_ascii_lowercase())).collect();
+    let find = |(name, value): (&'static str, String)| {
+        let name = name.as_bytes();
+        let (word, pattern) = patterns.iter().find(|(_, pattern)| glob::matches(pattern, name))?;
+        // A whole name comes back as the client spelled it, so that it can look it up.
+        Some((if pattern == name { *word } else { name }, value))
+    };
+    let settings: Vec<_> = node.host.settings().into_iter().filter_map(find).collect();
     reply.map(settings.len());
     for (name, value) in settings {
         reply.bulk(name);

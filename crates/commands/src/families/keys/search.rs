@@ -48,6 +48,8 @@ fn scan(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
             pattern = args.bytes()?;
         } else if args.option("TYPE", 1) {
             type_name = args.next();
+        } else if args.flag("NOVALUES") {
+            return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
         } else if args.option("COUNT", 1)
             && let given @ 1.. = args.integer()?
         {

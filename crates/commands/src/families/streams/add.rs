@@ -16,11 +16,17 @@ commands! {
     /// Adds an entry to the end of a stream, optionally trims it, and returns the entry's ID.
     "xadd" "key [NOMKSTREAM] [KEEPREF | DELREF | ACKED] [IDMPAUTO pid | IDMP pid iid] \
             [<MAXLEN | MINID> [= | ~] threshold [LIMIT count]] <* | id> <field value>..." {
-        arity: -5, flags: [Write, DenyOom, Fast], keys: [key(1, "RW update")], run: Data(xadd)
+        arity: -5,
+        flags: [Write, DenyOom, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xadd)
     }
     /// Records a producer's idempotent ID for an entry that already exists.
     "xidmprecord" "key pid iid stream-id" {
-        arity: 5, flags: [Write, DenyOom, Fast], keys: [key(1, "RW update")], run: Data(xidmprecord)
+        arity: 5,
+        flags: [Write, DenyOom, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xidmprecord),
     }
 }
 

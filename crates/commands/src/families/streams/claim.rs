@@ -17,11 +17,17 @@ commands! {
     /// Gives the named pending entries to a consumer, if they have been idle for long enough.
     "xclaim" "key group consumer min-idle-time id... [IDLE ms] [TIME unix-time-milliseconds] \
               [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID lastid]" {
-        arity: -6, flags: [Write, Fast], keys: [key(1, "RW update")], run: Data(xclaim)
+        arity: -6,
+        flags: [Write, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xclaim)
     }
     /// Scans a pending list from an ID on, and gives the idle entries to a consumer.
     "xautoclaim" "key group consumer min-idle-time start [COUNT count] [JUSTID]" {
-        arity: -6, flags: [Write, Fast], keys: [key(1, "RW delete")], run: Data(xautoclaim)
+        arity: -6,
+        flags: [Write, Fast],
+        keys: [key(1, "RW delete")],
+        run: Data(xautoclaim),
     }
 }
 

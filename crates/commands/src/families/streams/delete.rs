@@ -13,19 +13,31 @@ use crate::{Args, Error, Result};
 commands! {
     /// Removes a stream's oldest entries, down to a length or up to an ID.
     "xtrim" "key <MAXLEN | MINID> [= | ~] threshold [LIMIT count] [KEEPREF | DELREF | ACKED]" {
-        arity: -4, flags: [Write], keys: [key(1, "RW delete")], run: Data(xtrim)
+        arity: -4,
+        flags: [Write],
+        keys: [key(1, "RW delete")],
+        run: Data(xtrim)
     }
     /// Deletes entries, and returns how many existed.
     "xdel" "key id..." {
-        arity: -3, flags: [Write, Fast], keys: [key(1, "RW delete")], run: Data(xdel)
+        arity: -3,
+        flags: [Write, Fast],
+        keys: [key(1, "RW delete")],
+        run: Data(xdel)
     }
     /// Deletes entries, with a choice of what to do about groups that still need them.
     "xdelex" "key [KEEPREF | DELREF | ACKED] IDS numids id..." {
-        arity: -5, flags: [Write, Fast], keys: [key(1, "RW delete")], run: Data(xdelex)
+        arity: -5,
+        flags: [Write, Fast],
+        keys: [key(1, "RW delete")],
+        run: Data(xdelex)
     }
     /// Acknowledges entries for a group and deletes them.
     "xackdel" "key group [KEEPREF | DELREF | ACKED] IDS numids id..." {
-        arity: -6, flags: [Write, Fast], keys: [key(1, "RW update delete")], run: Data(xackdel)
+        arity: -6,
+        flags: [Write, Fast],
+        keys: [key(1, "RW update delete")],
+        run: Data(xackdel),
     }
 }
 

@@ -12,26 +12,44 @@ use crate::{Args, Error, Result};
 
 commands! {
     /// Manages a stream's consumer groups.
-    "xgroup" "" { arity: -2, flags: [], run: Container }
+    "xgroup" "" {
+        arity: -2,
+        flags: [],
+        run: Container }
     /// Creates a group that will read the entries after an ID.
     "xgroup|create" "key group <id | $> [MKSTREAM] [ENTRIESREAD entries-read]" {
-        arity: -5, flags: [Write, DenyOom], keys: [key(2, "RW insert")], run: Data(create)
+        arity: -5,
+        flags: [Write, DenyOom],
+        keys: [key(2, "RW insert")],
+        run: Data(create)
     }
     /// Moves a group, so that it will read the entries after an ID.
     "xgroup|setid" "key group <id | $> [ENTRIESREAD entries-read]" {
-        arity: -5, flags: [Write], keys: [key(2, "RW update")], run: Data(set_id)
+        arity: -5,
+        flags: [Write],
+        keys: [key(2, "RW update")],
+        run: Data(set_id)
     }
     /// Removes a group, with its consumers and its pending list.
     "xgroup|destroy" "key group" {
-        arity: 4, flags: [Write], keys: [key(2, "RW delete")], run: Data(destroy)
+        arity: 4,
+        flags: [Write],
+        keys: [key(2, "RW delete")],
+        run: Data(destroy)
     }
     /// Adds a consumer to a group.
     "xgroup|createconsumer" "key group consumer" {
-        arity: 5, flags: [Write, DenyOom], keys: [key(2, "RW insert")], run: Data(create_consumer)
+        arity: 5,
+        flags: [Write, DenyOom],
+        keys: [key(2, "RW insert")],
+        run: Data(create_consumer)
     }
     /// Removes a consumer, and returns how many pending entries were discarded with it.
     "xgroup|delconsumer" "key group consumer" {
-        arity: 5, flags: [Write], keys: [key(2, "RW delete")], run: Data(delete_consumer)
+        arity: 5,
+        flags: [Write],
+        keys: [key(2, "RW delete")],
+        run: Data(delete_consumer),
     }
 }
 

@@ -13,18 +13,30 @@ use crate::{Args, Result};
 
 commands! {
     /// Describes a stream, its groups or their consumers.
-    "xinfo" "" { arity: -2, flags: [], run: Container }
+    "xinfo" "" {
+        arity: -2,
+        flags: [],
+        run: Container }
     /// Describes a stream. FULL adds its first entries and all about its groups.
     "xinfo|stream" "key [FULL [COUNT count]]" {
-        arity: -3, flags: [Readonly], keys: [key(2, "RO access")], run: Data(stream)
+        arity: -3,
+        flags: [Readonly],
+        keys: [key(2, "RO access")],
+        run: Data(stream)
     }
     /// Lists a stream's groups, with how far each has read and how far it lags.
     "xinfo|groups" "key" {
-        arity: 3, flags: [Readonly], keys: [key(2, "RO access")], run: Data(groups)
+        arity: 3,
+        flags: [Readonly],
+        keys: [key(2, "RO access")],
+        run: Data(groups)
     }
     /// Lists a group's consumers, with their pending counts and idle times.
     "xinfo|consumers" "key group" {
-        arity: 4, flags: [Readonly], keys: [key(2, "RO access")], run: Data(consumers)
+        arity: 4,
+        flags: [Readonly],
+        keys: [key(2, "RO access")],
+        run: Data(consumers),
     }
 }
 

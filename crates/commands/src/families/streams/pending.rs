@@ -13,15 +13,24 @@ use crate::{Args, Error, Result};
 commands! {
     /// Takes entries off a group's pending list, and returns how many were on it.
     "xack" "key group id..." {
-        arity: -4, flags: [Write, Fast], keys: [key(1, "RW update")], run: Data(xack)
+        arity: -4,
+        flags: [Write, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xack)
     }
     /// Gives pending entries back to their group, to be claimed before all others.
     "xnack" "key group <SILENT | FAIL | FATAL> IDS numids id... [RETRYCOUNT count] [FORCE]" {
-        arity: -7, flags: [Write, Fast], keys: [key(1, "RW update")], run: Data(xnack)
+        arity: -7,
+        flags: [Write, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xnack)
     }
     /// Sums up a group's pending entries, or lists those between two IDs.
     "xpending" "key group [[IDLE min-idle-time] start end count [consumer]]" {
-        arity: -3, flags: [Readonly], keys: [key(1, "RO access")], run: Data(xpending)
+        arity: -3,
+        flags: [Readonly],
+        keys: [key(1, "RO access")],
+        run: Data(xpending),
     }
 }
 

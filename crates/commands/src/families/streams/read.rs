@@ -14,14 +14,24 @@ use crate::{Args, Error, Find, KeySpec, Probe, Result, Resume, Wait, Watch};
 
 commands! {
     /// Returns the number of entries in a stream.
-    "xlen" "key" { arity: 2, flags: [Readonly, Fast], keys: [key(1, "RO")], run: Data(xlen) }
+    "xlen" "key" {
+        arity: 2,
+        flags: [Readonly, Fast],
+        keys: [key(1, "RO")],
+        run: Data(xlen) }
     /// Returns the entries between two IDs, oldest first.
     "xrange" "key start end [COUNT count]" {
-        arity: -4, flags: [Readonly], keys: [key(1, "RO access")], run: Data(xrange)
+        arity: -4,
+        flags: [Readonly],
+        keys: [key(1, "RO access")],
+        run: Data(xrange)
     }
     /// Returns the entries between two IDs, newest first.
     "xrevrange" "key end start [COUNT count]" {
-        arity: -4, flags: [Readonly], keys: [key(1, "RO access")], run: Data(xrevrange)
+        arity: -4,
+        flags: [Readonly],
+        keys: [key(1, "RO access")],
+        run: Data(xrevrange)
     }
     /// Returns the entries after an ID in each of several streams, and can wait for some.
     "xread" "[COUNT count] [BLOCK milliseconds] STREAMS key... id..." {

@@ -12,11 +12,17 @@ use crate::{Args, Error, Result};
 commands! {
     /// Sets a stream's last ID, and its counters of added and deleted entries.
     "xsetid" "key last-id [ENTRIESADDED entries-added] [MAXDELETEDID max-deleted-id]" {
-        arity: -3, flags: [Write, DenyOom, Fast], keys: [key(1, "RW update")], run: Data(xsetid)
+        arity: -3,
+        flags: [Write, DenyOom, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xsetid)
     }
     /// Sets for how long, and how many of each producer's, idempotent IDs are remembered.
     "xcfgset" "key [IDMP-DURATION seconds] [IDMP-MAXSIZE count]" {
-        arity: -2, flags: [Write, Fast], keys: [key(1, "RW update")], run: Data(xcfgset)
+        arity: -2,
+        flags: [Write, Fast],
+        keys: [key(1, "RW update")],
+        run: Data(xcfgset),
     }
 }
 
