@@ -1,11 +1,13 @@
 //! The command line: an optional configuration file, then settings that override it.
 
+use std::ffi::OsString;
+use std::iter;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use clap::{Arg, Command, value_parser};
 
-use crate::config::{SETTINGS, Settings, read_file};
+use crate::config::{SETTINGS, Setting, Settings, read_file};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +20,7 @@ fn command() -> Command {
     let flags = SETTINGS.iter().map(|setting| {
         let help = format!("{} [default: {:?}]", setting.help, (setting.get)(&defaults));
         let flag = Arg::new(setting.name).long(setting.name).help(help).help_heading("Settings");
-        flag.value_name(setting.placeholder).num_args(1..=setting.max_words)
+        flag.value_name(setting.placeholder)
     });
     let file = Arg::new("file")
         .value_name("CONFIG-FILE")
@@ -35,16 +37,32 @@ fn command() -> Command {
         .args(flags)
 }
 
+/// Turns `--bind a -b` into `--bind=a -b`, since clap would take `-b` for a flag.
+fn join_lists(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let is_value = |word: &OsString| !word.as_encoded_bytes().starts_with(b"--");
+    let (mut arguments, mut joined) = (arguments.peekable(), Vec::new());
+    while let Some(mut argument) = arguments.next() {
+        let setting = argument.to_str().and_then(|flag| Setting::named(flag.strip_prefix("--")?));
+        if setting.is_some_and(|setting| setting.max_words > 1) {
+            for (index, word) in iter::from_fn(|| arguments.next_if(is_value)).enumerate() {
+                argument.push(if index == 0 { "=" } else { " " });
+                argument.push(word);
+            }
+        }
+        joined.push(argument);
+    }
+    joined
+}
+
 pub fn parse() -> Result<Settings> {
-    let matches = command().get_matches();
+    let matches = command().get_matches_from(join_lists(std::env::args_os()));
     let mut settings = Settings::default();
     if let Some(path) = matches.get_one::<PathBuf>("file") {
         read_file(path, &mut settings)?;
     }
     for setting in SETTINGS {
-        if let Some(words) = matches.get_many::<String>(setting.name) {
-            let value = words.map(String::as_str).collect::<Vec<_>>().join(" ");
-            (setting.set)(&mut settings, &value)
+        if let Some(value) = matches.get_one::<String>(setting.name) {
+            (setting.set)(&mut settings, value)
                 .map_err(|reason| anyhow!("--{} {value:?}: {reason}", setting.name))?;
         }
     }

@@ -30,8 +30,11 @@ fn read(path: &Path, settings: &Settings) -> Result<Topology> {
     for_each_line(path, |line| {
         let mut words = line.split_whitespace().take_while(|word| !word.starts_with('#'));
         let first = words.next().unwrap_or_default();
-        let address = first.parse().with_context(|| format!("{first:?} is not an IP:PORT"))?;
-        if addresses.contains(&address) {
+        let address: SocketAddr =
+            first.parse().with_context(|| format!("{first:?} is not an IP:PORT"))?;
+        if address.ip().is_unspecified() || address.port() == 0 {
+            bail!("clients can't connect to {address}; give the address that they should use");
+        } else if addresses.contains(&address) {
             bail!("{address} is listed twice");
         }
         addresses.push(address);
