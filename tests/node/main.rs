@@ -1,7 +1,19 @@
 //! Tests of the real server over real sockets. They need nothing but this checkout.
 
+mod blocking;
+mod cluster;
+mod expiry;
+mod limits;
 mod order;
+mod process;
+mod protocol;
+mod settings;
 mod stream_reads;
 #[path = "../support.rs"]
 mod support;
 mod transcripts;
+
+/// The servers that the blocking scenarios run on.
+fn subjects() -> impl Iterator<Item = testkit::Server> {
+    [1, 4].into_iter().map(support::start)
+}

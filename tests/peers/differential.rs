@@ -2,6 +2,9 @@
 //!
 //! `DIFFERENTIAL_SEEDS=100..200` chooses other seeds.
 
+mod introspection;
+mod keyspace;
+mod malformed;
 mod streams;
 
 use std::collections::VecDeque;
@@ -27,14 +30,24 @@ pub struct Duel {
 impl Duel {
     /// Our reply and Redis's, uncompared.
     pub fn both(&mut self, request: &[impl AsRef<[u8]>]) -> (Frame, Frame) {
-        let shown = request
-            .iter()
-            .map(|word| format!("\"{:.60}\"", word.as_ref().escape_ascii().to_string()));
-        self.history.push_back(shown.take(40).collect::<Vec<_>>().join(" "));
+        self.all(&[request]).remove(0)
+    }
+
+    /// As [`both`](Self::both), for requests that are sent in one write.
+    pub fn all<W: AsRef<[u8]>>(&mut self, requests: &[impl AsRef<[W]>]) -> Vec<(Frame, Frame)> {
+        let mut bytes = Vec::new();
         self.history.drain(..self.history.len().saturating_sub(SHOWN_HISTORY));
-        self.ours.send_words(request);
-        self.redis.send_words(request);
-        (self.ours.read(), self.redis.read())
+        for request in requests {
+            self.history.push_back(show(request.as_ref()));
+            resp::encode_request(&mut bytes, request.as_ref());
+        }
+        self.ours.send_raw(&bytes);
+        self.redis.send_raw(&bytes);
+        let mut read_both = || match (self.ours.try_read(), self.redis.try_read()) {
+            (Ok(ours), Ok(redis)) => (ours, redis),
+            (ours, redis) => self.fail(format!("ours:  {ours:?}\nredis: {redis:?}")),
+        };
+        requests.iter().map(|_| read_both()).collect()
     }
 
     /// Requires equal replies once `normalise` has removed what may differ. Returns ours, as sent.
@@ -49,8 +62,14 @@ impl Duel {
 
     /// Fails with the setup and the latest commands.
     pub fn require(&self, holds: bool, explain: impl FnOnce() -> String) {
-        let history = || Vec::from(self.history.clone()).join("\n");
-        assert!(holds, "{}\n{}\n{:.4000}", self.setup, history(), explain());
+        if !holds {
+            self.fail(explain());
+        }
+    }
+
+    fn fail(&self, explanation: String) -> ! {
+        let history = Vec::from(self.history.clone()).join("\n");
+        panic!("{}\n{history}\n{explanation:.4000}", self.setup);
     }
 }
 
@@ -68,6 +87,11 @@ pub fn for_each_setup(play: impl Fn(&mut Duel, &mut Rng)) {
             play(&mut duel, &mut Rng::with_seed(seed << 8 | (shards as u64) << 4 | protocol));
         }
     }
+}
+
+fn show(request: &[impl AsRef<[u8]>]) -> String {
+    let quote = |word: &[u8]| format!("\"{:.60}\"", word.escape_ascii().to_string());
+    request.iter().take(40).map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
 }
 
 fn seeds() -> Range<u64> {
