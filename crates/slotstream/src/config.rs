@@ -81,7 +81,7 @@ settings! {
     /// The number of databases that SELECT can choose from. It is fixed.
     "databases" AT_START databases: Between<DATABASES, DATABASES> = "16";
     /// The most clients at one time. Further ones get an error.
-    "maxclients" LIVE maxclients: Between<1, MAX_INT> = "10000";
+    "maxclients" LIVE maxclients: Between<1, { u32::MAX as i64 }> = "10000";
     /// How many new connections the kernel may hold before they are accepted.
     "tcp-backlog" AT_START tcp_backlog: Between<1, MAX_INT> = "4096";
     /// Seconds of silence after which the kernel checks that a client is still there; 0 for never.
