@@ -9,7 +9,7 @@ use crate::support::{
 
 const CROSS_SLOT: &str = "(error) CROSSSLOT Keys in request don't hash to the same slot";
 
-/// The first node has `b` (slot 3300) and `c` (7365), the second `d` (11298), the third `a` (15495).
+/// The first has `b` (slot 3300) and `c` (7365), the second `d` (11298), the third `a` (15495).
 fn three_nodes() -> [Server; 3] {
     let ports = [(); 3].map(|()| free_port());
     let lines = ports.iter().zip(["0-7999 16383", "8000-11999", "12000-16382"]);
