@@ -119,6 +119,7 @@ fn parse_options(mut args: Args<'_>) -> Result<(References, Words<'_>)> {
         if args.option("IDS", 1) {
             words = Some(ids::take_counted(
                 &mut args,
+                i64::MAX,
                 "ERR Number of IDs must be a positive integer",
                 "ERR The `numids` parameter must match the number of arguments",
             )?);

@@ -40,11 +40,12 @@ pub fn parse_all(words: Words) -> Result<Ids> {
 /// Takes a count and that many words, with the command's own errors for a bad count and too few.
 pub fn take_counted<'a>(
     args: &mut Args<'a>,
+    max_count: i64,
     bad_count: &'static str,
     too_few: &'static str,
 ) -> Result<Words<'a>> {
     match args.integer_or(bad_count)? {
-        ..=0 => Err(Error::new(bad_count)),
+        count if !(1..=max_count).contains(&count) => Err(Error::new(bad_count)),
         count => args.words(count as usize).ok_or(Error::new(too_few)),
     }
 }

@@ -78,6 +78,7 @@ impl<'a> Release<'a> {
             if args.option("IDS", 1) {
                 ids = Some(ids::take_counted(
                     &mut args,
+                    i32::MAX.into(),
                     "ERR numids must be a positive integer",
                     "ERR number of IDs doesn't match numids",
                 )?);
