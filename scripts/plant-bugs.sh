@@ -43,6 +43,13 @@ plant "a command runs in place ahead of its shard's queue" \
   crates/engine/src/front_end/dispatch.rs \
   'self.engine.hold(self.thread)' \
   'self.engine.stations[self.thread].take().inspect(|_| self.engine.hand_over(self.thread))' \
+  simulation
+
+plant "each shard's part is published on its own" \
+  crates/engine/src/front_end/round.rs \
+  'engine.publish_together(batches.chain(marks));' \
+  'batches.for_each(|(s, work)| { engine.publish_one(s, work); engine.borrow(s) });
+   engine.publish_together(marks);' \
   simulation sockets
 
 plant "a part starts before the others are queued" \
