@@ -42,8 +42,8 @@ fn workloads() -> Vec<Workload> {
     vec![
         row("xadd-plain", "XADD to 1,000 streams, no pipeline", |t| xadd(t, Xadd::PLAIN)).targets(1.1, 0.9),
         row("xadd-pipelined", "XADD to 1,000 streams, pipeline 16", |t| xadd(t, Xadd::PIPELINED)).targets(2.5, 2.2),
-        row("task-plain", "Task in one round trip", |t| tasks(t, 30_000, 1, 1)).targets(2.0, 1.5),
-        row("task-pipelined", "16 tasks a round trip", |t| tasks(t, 100_000, PIPELINE, 1)).targets(6.0, 5.0),
+        row("task-plain", "Task in one round trip", |t| tasks(t, 60_000, 1, 1)).targets(2.0, 1.5),
+        row("task-pipelined", "16 tasks a round trip", |t| tasks(t, 200_000, PIPELINE, 1)).targets(6.0, 5.0),
         row("xrange-sensor", "XRANGE of 100 entries", |t| xrange(t, Sensor, 200_000)).targets(2.5, 2.2),
         row("xadd-capped-roughly", "XADD with MAXLEN ~ 1000, pipeline 16", |t| xadd_capped(t, "~")),
         row("xadd-capped-exactly", "XADD with MAXLEN 1000, pipeline 16", |t| xadd_capped(t, "=")),
@@ -72,13 +72,13 @@ pub struct Xadd {
 
 impl Xadd {
     pub const PLAIN: Self = Self {
-        operations: 50_000,
+        operations: 100_000,
         payload: Sensor,
         streams: STREAMS,
         connections: CONNECTIONS,
         pipeline: 1,
     };
-    pub const PIPELINED: Self = Self { operations: 320_000, pipeline: PIPELINE, ..Self::PLAIN };
+    pub const PIPELINED: Self = Self { operations: 1_000_000, pipeline: PIPELINE, ..Self::PLAIN };
     const ALONE: Self = Self { operations: 15_000, connections: 1, ..Self::PLAIN };
 }
 

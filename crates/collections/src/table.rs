@@ -102,6 +102,19 @@ impl<V: Clone> Table<V> {
         Some(Place { hash, offset })
     }
 
+    /// The record that probably has this hash, found without comparing keys. It is for warming
+    /// the cache: a loop of these has no branch to wait for, so their misses overlap.
+    #[inline]
+    pub fn guess(&self, hash: KeyHash) -> Option<Record<'_, V>> {
+        self.segment(hash)?.guess(hash)
+    }
+
+    /// Loads the start of the segment for this hash into the cache.
+    #[inline]
+    pub fn warm(&self, hash: KeyHash) {
+        std::hint::black_box(self.segment(hash).map(Segment::len));
+    }
+
     #[inline]
     pub fn at(&self, place: Place) -> Record<'_, V> {
         self.segment(place.hash).expect("a place lies in a segment").record(place.offset)
@@ -186,6 +199,40 @@ impl<V: Clone> Table<V> {
             *self = merged;
         }
         object
+    }
+
+    /// The size of the segment that a write at `hash` would have to copy, because a clone has it.
+    pub fn shared_bytes(&self, hash: KeyHash) -> Option<usize> {
+        let (mut table, mut used_bits, mut is_shared) = (self, 0, false);
+        while let Node::Branch(Some(branch)) = &table.0 {
+            is_shared |= !branch.is_unique();
+            table = &branch.children[child_index(hash.position(), used_bits)];
+            used_bits += FANOUT_BITS;
+        }
+        let Node::Leaf(segment) = &table.0 else { return None };
+        (is_shared || segment.is_shared()).then(|| segment.allocated_bytes())
+    }
+
+    /// Takes out the segment for `hash`, or else any segment, as a table that may only be walked.
+    pub fn take_segment(&mut self, hash: Option<KeyHash>) -> Option<Self> {
+        self.take_below(hash, 0)
+    }
+
+    fn take_below(&mut self, hash: Option<KeyHash>, used_bits: u32) -> Option<Self> {
+        let Node::Branch(Some(branch)) = &mut self.0 else {
+            return Some(std::mem::take(self)).filter(|taken| !taken.is_empty());
+        };
+        let branch = Arc::make_mut(branch);
+        let child = match hash {
+            Some(hash) => &mut branch.children[child_index(hash.position(), used_bits)],
+            None => branch.children.iter_mut().find(|child| !child.is_empty())?,
+        };
+        let taken = child.take_below(hash, used_bits + FANOUT_BITS)?;
+        branch.len -= taken.len();
+        if branch.len == 0 {
+            *self = Self::default();
+        }
+        Some(taken)
     }
 
     pub fn for_each<'a>(&'a self, visit: &mut impl FnMut(Record<'a, V>)) {

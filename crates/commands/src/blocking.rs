@@ -1,10 +1,10 @@
 //! What a blocking command hands back instead of suspending.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use keyspace::{Db, Millis};
+use keyspace::{Db, Group, Millis};
 use resp::{Protocol, Reply};
 
 use crate::{Client, Error, Result};
@@ -50,6 +50,7 @@ pub struct Ticket {
     claimed: AtomicBool,
     watches: AtomicU32,
     wrong_type_keys: AtomicU32,
+    rests_on: AtomicU64,
     answer: Mutex<Option<Reply>>,
     client: Arc<Client>,
     protocol: Protocol,
@@ -57,8 +58,8 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn new(client: Arc<Client>, protocol: Protocol) -> Arc<Self> {
-        let (claimed, watches, wrong_type_keys, answer) = Default::default();
-        Arc::new(Self { claimed, watches, wrong_type_keys, answer, client, protocol })
+        let (claimed, watches, wrong_type_keys, rests_on, answer) = Default::default();
+        Arc::new(Self { claimed, watches, wrong_type_keys, rests_on, answer, client, protocol })
     }
 
     pub fn client(&self) -> &Client {
@@ -86,6 +87,15 @@ impl Ticket {
     /// Records that one of the keys has taken, or lost, a type that the command can't read.
     pub fn note_wrong_type(&self, is_wrong: bool) {
         step(&self.wrong_type_keys, is_wrong);
+    }
+
+    /// Keeps the answer from leaving before this group is committed.
+    pub fn rest_on(&self, group: Group) {
+        self.rests_on.fetch_max(group, Ordering::AcqRel);
+    }
+
+    pub fn rests_on(&self) -> Group {
+        self.rests_on.load(Ordering::Acquire)
     }
 
     /// Fails while any of the keys has the wrong type.

@@ -110,6 +110,8 @@ pub struct Session {
     pub replies: Replies,
     /// Set to close the connection once its replies are sent.
     pub closing: bool,
+    /// Set by a command whose reply comes later, from another thread.
+    pub awaited: Option<Arc<Ticket>>,
 }
 
 /// What CLIENT REPLY has asked for.
@@ -123,7 +125,16 @@ pub enum Replies {
 
 impl Session {
     pub fn new(client: Arc<Client>) -> Self {
-        Self { now: client.connected_at, client, db: 0, replies: Replies::On, closing: false }
+        let now = client.connected_at;
+        Self { client, now, db: 0, replies: Replies::On, closing: false, awaited: None }
+    }
+
+    /// Makes the connection wait for the returned ticket's answer. It is already claimed, so
+    /// neither a timeout nor CLIENT UNBLOCK ends the wait.
+    pub fn await_answer(&mut self, protocol: Protocol) -> Arc<Ticket> {
+        let ticket = Ticket::new(self.client.clone(), protocol);
+        ticket.claim();
+        self.awaited.insert(ticket).clone()
     }
 
     /// Whether to drop the reply to the command at hand. Ask once for each command.

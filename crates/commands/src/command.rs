@@ -103,6 +103,7 @@ pub enum Flag {
     Stale,
     Fast,
     NoAuth,
+    NoAsyncLoading,
     NoMulti,
     AllowBusy,
     /// Not a flag on the wire: it puts the command in the `@dangerous` category.

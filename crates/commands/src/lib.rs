@@ -24,7 +24,7 @@ pub use client::{Client, Details, Endpoints, Replies, Session};
 pub use command::{Command, Flag, Merge, Run};
 pub use error::{Error, Result};
 pub use key_spec::{Find, KeyRange, KeySpec};
-pub use node::{Counter, Host, Node, Traffic};
+pub use node::{Counter, Done, Host, Node, Snapshot, Traffic};
 pub use reference::reference;
 pub use registry::{Registered, Registry};
 pub use topology::{Member, Topology};

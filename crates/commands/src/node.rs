@@ -1,13 +1,23 @@
 //! What commands can know about the node beyond its keys.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
 use keyspace::Millis;
 
 use crate::{Client, Topology};
+
+/// Hears how some work on another thread has ended. The error is for people.
+pub type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
+
+/// Why a snapshot is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Snapshot {
+    Save,
+    Compaction,
+}
 
 /// The process around the node: the parts that need files, signals or the operating system.
 pub trait Host: Send + Sync {
@@ -20,8 +30,17 @@ pub trait Host: Send + Sync {
     /// What the process adds to a section of INFO.
     fn report(&self, section: &str) -> Vec<(&'static str, String)>;
 
-    /// Starts a clean stop.
-    fn shut_down(&self);
+    /// Takes a snapshot of this moment or a later one.
+    fn save(&self, done: Done);
+
+    /// Returns false if a snapshot for that purpose is already under way.
+    fn start_snapshot(&self, purpose: Snapshot) -> bool;
+
+    fn saved_at(&self) -> Millis;
+
+    /// Starts a clean stop, with or without a snapshot if `snapshot` says so. `failed` is called
+    /// only if the node goes on serving.
+    fn shut_down(&self, snapshot: Option<bool>, force: bool, failed: Done);
 }
 
 pub struct Node {
@@ -33,6 +52,7 @@ pub struct Node {
     /// One for each thread, so that counting shares no cache line.
     pub traffic: Box<[CachePadded<Traffic>]>,
     next_client_id: AtomicU64,
+    is_loading: AtomicBool,
 }
 
 impl Node {
@@ -49,11 +69,21 @@ impl Node {
             clients: DashMap::new(),
             traffic: (0..shards).map(|_| CachePadded::default()).collect(),
             next_client_id: AtomicU64::new(1),
+            is_loading: AtomicBool::new(false),
         }
     }
 
     pub fn shard_count(&self) -> usize {
         self.traffic.len()
+    }
+
+    #[inline]
+    pub fn is_loading(&self) -> bool {
+        self.is_loading.load(Ordering::Acquire)
+    }
+
+    pub fn set_loading(&self, is_loading: bool) {
+        self.is_loading.store(is_loading, Ordering::Release);
     }
 
     pub fn next_client_id(&self) -> u64 {

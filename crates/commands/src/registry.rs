@@ -22,6 +22,7 @@ pub struct Registered {
     /// The position of the only key, for the commands that always have exactly one.
     pub only_key: Option<usize>,
     pub is_bulky: bool,
+    pub is_write: bool,
     name_words: usize,
 }
 
@@ -32,8 +33,8 @@ impl Registered {
             _ => None,
         };
         let name_words = command.name.split('|').count();
-        let is_bulky = command.has(Flag::Bulky);
-        Self { command, family, subcommands: Vec::new(), only_key, is_bulky, name_words }
+        let (is_bulky, is_write) = (command.has(Flag::Bulky), command.has(Flag::Write));
+        Self { command, family, subcommands: Vec::new(), only_key, is_bulky, is_write, name_words }
     }
 
     #[inline]

@@ -43,6 +43,11 @@ impl Topology {
         self.owners[slot.index()].map(usize::from)
     }
 
+    #[inline]
+    pub fn owns(&self, slot: Slot) -> bool {
+        self.owner(slot) == Some(self.myself)
+    }
+
     /// Sends the client to the slot's owner, unless that is this node.
     #[inline]
     pub fn admit(&self, slot: Slot) -> Result {

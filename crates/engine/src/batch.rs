@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use commands::{KeyRange, Registered, Ticket};
-use keyspace::Slot;
-use resp::{Mark, Protocol, Reply, Words, WordsBuf};
+use resp::{MAX_REQUESTS, Mark, Protocol, Reply, Words, WordsBuf};
 
 use crate::checkpoint::Tag;
-use crate::executor::{Executor, Waiting};
+use crate::executor::{Executor, Ran};
+use crate::route::RoutedKey;
 use crate::waiters::Registration;
 
 /// A batch that has grown past this is freed instead of reused.
@@ -20,7 +20,7 @@ pub(crate) struct Call {
     pub(crate) command: &'static Registered,
     pub(crate) db: u8,
     pub(crate) protocol: Protocol,
-    pub(crate) first_key: Option<(u32, Slot)>,
+    pub(crate) first_key: Option<RoutedKey>,
     /// Present if the command may block.
     pub(crate) ticket: Option<Arc<Ticket>>,
     pub(crate) tag: Tag,
@@ -29,7 +29,7 @@ pub(crate) struct Call {
 /// What one call came to: a range of the batch's replies, or a wait.
 pub(crate) struct Outcome {
     pub(crate) reply: Range<Mark>,
-    pub(crate) waiting: Option<Box<Waiting>>,
+    pub(crate) ran: Ran,
 }
 
 /// Where a batch goes back to.
@@ -80,12 +80,19 @@ impl Batch {
     pub(crate) fn run(&mut self, mut executor: Executor) {
         self.cancellations.drain(..).for_each(|registration| executor.cancel(&registration));
         let (words, mut start) = (self.words.words(), 0);
-        for (call, end) in &self.calls {
-            let before = self.replies.mark();
-            self.replies.protocol = call.protocol;
-            let waiting = executor.run(call, words.slice(start..*end), &mut self.replies);
-            self.outcomes.push_back(Outcome { reply: before..self.replies.mark(), waiting });
-            start = *end;
+        for calls in self.calls.chunks(MAX_REQUESTS) {
+            if let ([keyspace], 2..) = (&*executor.keyspaces, calls.len()) {
+                keyspace.warm(
+                    calls.iter().filter_map(|(call, _)| Some((call.db.into(), call.first_key?.1))),
+                );
+            }
+            for (call, end) in calls {
+                let before = self.replies.mark();
+                self.replies.protocol = call.protocol;
+                let ran = executor.run(call, words.slice(start..*end), &mut self.replies);
+                self.outcomes.push_back(Outcome { reply: before..self.replies.mark(), ran });
+                start = *end;
+            }
         }
         executor.finish(self.calls.len());
     }

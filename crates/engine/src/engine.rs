@@ -10,8 +10,10 @@ use keyspace::{Keyspace, Millis};
 
 use crate::batch::Batch;
 use crate::checkpoint::{self, pause};
-use crate::station::{Gate, Job, Shard, Start, Station, Work};
-use crate::{ConnectionId, Environment, MAX_SHARDS};
+use crate::executor::Executor;
+use crate::loan::{Loan, Purpose};
+use crate::station::{Gate, Job, Shard, Stamp, Start, Station, Work};
+use crate::{ConnectionId, Environment, Ledger, MAX_SHARDS};
 
 /// Jobs that one thread runs before it puts a shard back and tends its own sockets.
 const MAX_JOBS_PER_HOLD: usize = 64;
@@ -78,6 +80,7 @@ impl Post {
 
 pub struct Engine {
     pub node: Node,
+    pub ledger: Ledger,
     pub(crate) post: Arc<Post>,
     pub(crate) stations: Box<[CachePadded<Station>]>,
     /// Puts work that spans shards in the same order in all their queues.
@@ -93,6 +96,7 @@ impl Engine {
         let mailboxes = (0..count).map(mailbox).map(CachePadded::new).collect();
         Arc::new(Self {
             node,
+            ledger: Ledger::new(count),
             post: Arc::new(Post { environment: Box::new(environment), mailboxes }),
             stations: (0..count).map(station).map(CachePadded::new).collect(),
             publish_lock: CachePadded::default(),
@@ -100,13 +104,44 @@ impl Engine {
     }
 
     #[inline]
-    pub(crate) fn now(&self) -> Millis {
+    pub fn now(&self) -> Millis {
         self.post.environment.now()
+    }
+
+    #[inline]
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp { time: self.now(), group: self.ledger.open_group() }
+    }
+
+    /// Calls the threads that wait for a commit, or for their writes to be admitted.
+    pub fn announce(&self) {
+        self.ledger.relieve().for_each(|thread| self.post.call(thread));
+    }
+
+    /// Runs `task` on all shards at one point of the order, and waits for it. It is for threads
+    /// that have no front end.
+    pub fn with_all_shards<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut [Box<Keyspace>], &Ledger) -> T + Send + 'static,
+    ) -> T {
+        let (result, receiver) = crossbeam_channel::bounded(1);
+        self.lend_all(Purpose::Task(Box::new(move |held, ledger| {
+            drop(result.send(task(held, ledger)))
+        })));
+        receiver.recv().expect("a loan always runs")
+    }
+
+    pub(crate) fn lend_all(&self, purpose: Purpose) {
+        let shards = 0..self.stations.len();
+        let loan = Arc::new(Loan::new(purpose, shards.len()));
+        self.publish_together(shards.clone().map(|shard| (shard, Work::Lend(loan.clone()))));
+        // A borrower runs clients' commands too, which is no work for a background thread.
+        shards.for_each(|shard| self.hand_over(shard));
     }
 
     /// Queues work for one shard. It needs no lock, and may start at once.
     pub(crate) fn publish_one(&self, shard: usize, work: Work) {
-        self.stations[shard].enqueue(Job { start: Start::At(self.now()), work });
+        self.stations[shard].enqueue(Job { start: Start::At(self.stamp()), work });
     }
 
     /// Queues work for several shards as one step of the node's order.
@@ -117,7 +152,7 @@ impl Engine {
             self.stations[shard].enqueue(Job { start: Start::After(gate.clone()), work });
         }
         pause();
-        gate.open(self.now());
+        gate.open(self.stamp());
     }
 
     /// Follows publishing: leaves the work to the shard's owner.
@@ -132,18 +167,21 @@ impl Engine {
         self.attend(shard);
     }
 
-    /// The owner's duty in each turn: timers, and the work that others have left.
+    /// The owner's duty in each turn: the work that others have left.
     pub(crate) fn tend(&self, shard: usize) {
-        let station = &self.stations[shard];
-        if self.next_timer(shard).is_some_and(|due| due <= self.now()) {
-            // Whoever next puts the shard back sets this anew.
-            station.due.store(Millis::MAX, Ordering::SeqCst);
-            self.publish_one(shard, Work::Tick);
-            station.mark_pending();
-        }
-        if station.is_pending() {
+        if self.stations[shard].is_pending() {
             self.attend(shard);
         }
+    }
+
+    /// Whether the owner must now send its shard a batch, if only an empty one, to fire timers.
+    pub(crate) fn take_due_timer(&self, shard: usize) -> bool {
+        let is_due = self.next_timer(shard).is_some_and(|due| due <= self.now());
+        if is_due {
+            // Whoever next puts the shard back sets this anew.
+            self.stations[shard].due.store(Millis::MAX, Ordering::SeqCst);
+        }
+        is_due
     }
 
     pub(crate) fn next_timer(&self, shard: usize) -> Option<Millis> {
@@ -180,23 +218,22 @@ impl Engine {
             return None;
         };
         match job.work {
-            Work::Tick => shard.executor(&self.node, stamp).finish(0),
-            Work::Run(mut batch) => {
-                batch.run(shard.executor(&self.node, stamp));
-                self.post.send(batch.origin.thread, Mail::Done(batch));
-            }
+            Work::Run(batch) => self.run_batch(batch, shard.executor(self, stamp)),
             Work::Lend(loan) => {
                 let station = &self.stations[shard.keyspace.shard()];
                 if station.has_queue() {
                     station.mark_pending();
                 }
-                let (batch, shards) = loan.arrive(*shard)?.run(&self.node, stamp);
-                shards.for_each(|shard| self.release(Box::new(shard)));
-                self.post.send(batch.origin.thread, Mail::Done(batch));
+                loan.arrive(*shard)?.run(self, stamp);
                 return None;
             }
         }
         Some(shard)
+    }
+
+    pub(crate) fn run_batch(&self, mut batch: Box<Batch>, executor: Executor) {
+        batch.run(executor);
+        self.post.send(batch.origin.thread, Mail::Done(batch));
     }
 
     #[inline]

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use commands::{Node, Run, Wait, respond};
-use keyspace::{Db, Keyspace, Millis, Slot};
+use commands::{Run, Wait, respond};
+use keyspace::{Db, Group, Keyspace, Millis, Slot};
 use resp::{Reply, Words};
 use smallvec::SmallVec;
 
+use crate::Engine;
 use crate::batch::Call;
 use crate::checkpoint;
 use crate::waiters::{Registration, Waiters};
@@ -21,8 +22,15 @@ pub(crate) struct Waiting {
     pub(crate) registrations: SmallVec<[Registration; 1]>,
 }
 
+/// What running a command came to, apart from its reply.
+pub(crate) struct Ran {
+    /// The reply may leave once this group is committed.
+    pub(crate) rests_on: Group,
+    pub(crate) waiting: Option<Box<Waiting>>,
+}
+
 pub(crate) struct Executor<'a> {
-    pub(crate) node: &'a Node,
+    pub(crate) engine: &'a Engine,
     /// In shard order, with `waiters` parallel to it.
     pub(crate) keyspaces: &'a mut [Box<Keyspace>],
     pub(crate) waiters: &'a mut [Waiters],
@@ -31,22 +39,19 @@ pub(crate) struct Executor<'a> {
 
 impl Executor<'_> {
     #[inline]
-    pub(crate) fn run(
-        &mut self,
-        call: &Call,
-        words: Words,
-        reply: &mut Reply,
-    ) -> Option<Box<Waiting>> {
+    pub(crate) fn run(&mut self, call: &Call, words: Words, reply: &mut Reply) -> Ran {
         checkpoint::note_run(call.tag, self.keyspaces, self.now);
         let mut db = Db::new(self.keyspaces, usize::from(call.db), self.now);
-        if let Some((position, slot)) = call.first_key {
-            db = db.knowing(words.at(position as usize), slot);
+        if let Some((position, address)) = call.first_key {
+            db = db.knowing(words.at(position as usize), address);
         }
         let args = call.command.args(words);
         let mut waiting = None;
         match call.command.command.run {
             Run::Data(handler) => respond(reply, |reply| handler(&mut db, args, reply)),
-            Run::Node(handler) => respond(reply, |reply| handler(self.node, &mut db, args, reply)),
+            Run::Node(handler) => {
+                respond(reply, |reply| handler(&self.engine.node, &mut db, args, reply))
+            }
             Run::Blocking(handler) => {
                 if let Some(wait) = respond(reply, |reply| handler(&mut db, args, reply)) {
                     waiting = Some(self.register(call, wait));
@@ -54,14 +59,16 @@ impl Executor<'_> {
             }
             Run::Session(_) | Run::Container => unreachable!("it never leaves the front end"),
         }
+        let groups = self.keyspaces.iter_mut().map(|keyspace| keyspace.recorder.take_rests_on());
+        let rests_on = groups.fold(0, Group::max);
         self.serve_waiters();
-        waiting
+        Ran { rests_on, waiting }
     }
 
     fn register(&mut self, call: &Call, wait: Wait) -> Box<Waiting> {
         let ticket = call.ticket.as_ref().expect("routing saw that it may block");
         let registrations = wait.watches.into_iter().map(|watch| {
-            let held = self.position(Slot::of(&watch.key).shard(self.node.shard_count()));
+            let held = self.position(Slot::of(&watch.key).shard(self.engine.node.shard_count()));
             let (db, keyspace) = (usize::from(call.db), &mut self.keyspaces[held]);
             self.waiters[held].register(keyspace, db, self.now, watch, ticket.clone())
         });
@@ -73,7 +80,8 @@ impl Executor<'_> {
         self.waiters[held].cancel(&mut self.keyspaces[held], registration);
     }
 
-    /// Ends a run of `commands` commands with the timed work that has come due.
+    /// Ends a run of `commands` commands with the timed work that has come due, and hands in all
+    /// that it has recorded.
     #[inline]
     pub(crate) fn finish(mut self, commands: usize) {
         for (keyspace, waiters) in self.keyspaces.iter_mut().zip(self.waiters.iter_mut()) {
@@ -83,6 +91,7 @@ impl Executor<'_> {
             waiters.ring_alarms(keyspace, self.now, commands + SPARE_CHORES);
         }
         self.serve_waiters();
+        self.keyspaces.iter_mut().for_each(|keyspace| self.engine.ledger.hand_in(keyspace));
     }
 
     #[inline]

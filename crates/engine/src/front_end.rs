@@ -1,6 +1,7 @@
 //! One thread's connections, from request bytes to reply bytes.
 
 mod blocked;
+mod commit;
 mod connection;
 mod dispatch;
 mod merge;
@@ -16,6 +17,7 @@ use slab::Slab;
 
 use crate::Engine;
 use crate::engine::Mail;
+use commit::Waits;
 use connection::{Connection, State};
 use round::Rounds;
 
@@ -40,6 +42,7 @@ pub struct FrontEnd {
     thread: usize,
     connections: Slab<Connection>,
     rounds: Rounds,
+    waits: Waits,
     /// Connections that can go on with input they already have.
     runnable: VecDeque<ConnectionId>,
     /// Connections whose output or interest may have changed.
@@ -53,6 +56,7 @@ impl FrontEnd {
     pub fn new(engine: Arc<Engine>, thread: usize) -> Self {
         Self {
             rounds: Rounds::new(thread, engine.node.shard_count()),
+            waits: Waits::default(),
             engine,
             thread,
             connections: Slab::new(),
@@ -103,8 +107,12 @@ impl FrontEnd {
     /// Call it after each sweep of the sockets, and whenever woken.
     pub fn turn(&mut self) {
         self.fire_timeouts();
+        if self.engine.take_due_timer(self.thread) {
+            self.rounds.open_round().batch(self.thread);
+        }
         for _ in 0..MAX_PASSES_PER_TURN {
             self.engine.post.answer_calls(self.thread);
+            self.follow_journal();
             for _ in 0..self.runnable.len() {
                 let id = self.runnable.pop_front().expect("counted");
                 if let Some(connection) = self.connections.get_mut(id.0)
@@ -125,6 +133,7 @@ impl FrontEnd {
                 break;
             }
         }
+        self.report_to_journal();
     }
 
     /// The next connection that needs [`flush`](Self::flush).
@@ -150,7 +159,7 @@ impl FrontEnd {
         if connection.session.client.is_killed() {
             return Interest::Close;
         }
-        if !connection.output.is_empty() {
+        if connection.output.is_sendable() {
             let sent = write(&mut connection.output);
             self.engine.node.traffic[self.thread].output_bytes.add(sent);
             if connection.is_stalled && !connection.output.is_backed_up() {

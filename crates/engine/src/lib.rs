@@ -8,6 +8,7 @@ mod checkpoint;
 mod engine;
 mod executor;
 mod front_end;
+mod ledger;
 mod loan;
 mod route;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use keyspace::{Garbage, Millis};
 
 pub use engine::Engine;
 pub use front_end::{ConnectionId, FrontEnd, Interest};
+pub use ledger::Ledger;
 pub use route::MAX_SHARDS;
 
 /// All that the engine needs from the world.
@@ -33,6 +35,9 @@ pub trait Environment: Send + Sync {
 
     /// Wakes a thread whose [`FrontEnd::try_sleep`] has succeeded.
     fn wake(&self, thread: usize);
+
+    /// Has the journal's thread look at the [`Ledger`].
+    fn wake_journal(&self);
 
     /// Frees something large, away from the shards.
     fn dispose(&self, garbage: Garbage);

@@ -1,17 +1,25 @@
 //! Work that needs several shards at once.
 //!
 //! A loan stands in each of its shards' queues. A shard that reaches it is left with the loan, and
-//! whichever thread brings the last one runs the commands. No thread waits, and since loans stand
-//! in one order in all queues, none can deadlock.
+//! whichever thread brings the last one does the work. No thread waits, and since loans stand in
+//! one order in all queues, none can deadlock.
 
 use std::sync::Mutex;
 
-use commands::Node;
-use keyspace::Millis;
+use keyspace::{Keyspace, Millis};
 
 use crate::batch::Batch;
 use crate::executor::Executor;
-use crate::station::Shard;
+use crate::station::{Shard, Stamp};
+use crate::{Engine, Ledger};
+
+pub(crate) type Task = Box<dyn FnOnce(&mut [Box<Keyspace>], &Ledger) + Send>;
+
+pub(crate) enum Purpose {
+    Commands(Box<Batch>),
+    /// Work for the node itself, such as a snapshot. It must record nothing, having no pin.
+    Task(Task),
+}
 
 pub(crate) struct Loan {
     shard_count: usize,
@@ -19,13 +27,13 @@ pub(crate) struct Loan {
 }
 
 pub(crate) struct Gathered {
-    batch: Box<Batch>,
+    purpose: Purpose,
     shards: Vec<Shard>,
 }
 
 impl Loan {
-    pub(crate) fn new(batch: Box<Batch>, shard_count: usize) -> Self {
-        let gathered = Gathered { batch, shards: Vec::with_capacity(shard_count) };
+    pub(crate) fn new(purpose: Purpose, shard_count: usize) -> Self {
+        let gathered = Gathered { purpose, shards: Vec::with_capacity(shard_count) };
         Self { shard_count, gathering: Mutex::new(Some(gathered)) }
     }
 
@@ -38,17 +46,25 @@ impl Loan {
 }
 
 impl Gathered {
-    pub(crate) fn run(
-        mut self,
-        node: &Node,
-        stamp: Millis,
-    ) -> (Box<Batch>, impl Iterator<Item = Shard> + use<>) {
-        let now = self.shards.iter().map(|shard| shard.time).fold(stamp, Millis::max);
+    /// Does the work, and gives the shards back.
+    pub(crate) fn run(mut self, engine: &Engine, stamp: Stamp) {
+        let now = self.shards.iter().map(|shard| shard.time).fold(stamp.time, Millis::max);
         self.shards.sort_unstable_by_key(|shard| shard.keyspace.shard());
         let parts = self.shards.into_iter().map(|shard| (shard.keyspace, shard.waiters));
         let (mut keyspaces, mut waiters): (Vec<_>, Vec<_>) = parts.unzip();
-        self.batch.run(Executor { node, keyspaces: &mut keyspaces, waiters: &mut waiters, now });
-        let join = move |(keyspace, waiters)| Shard { keyspace, waiters, time: now, stalled: None };
-        (self.batch, keyspaces.into_iter().zip(waiters).map(join))
+        keyspaces.iter_mut().for_each(|keyspace| keyspace.recorder.advance_to(stamp.group));
+        match self.purpose {
+            Purpose::Commands(batch) => {
+                let (keyspaces, waiters) = (&mut keyspaces, &mut waiters);
+                engine.run_batch(batch, Executor { engine, keyspaces, waiters, now });
+            }
+            Purpose::Task(task) => {
+                task(&mut keyspaces, &engine.ledger);
+                keyspaces.iter_mut().for_each(|keyspace| engine.ledger.hand_in(keyspace));
+            }
+        }
+        for (keyspace, waiters) in keyspaces.into_iter().zip(waiters) {
+            engine.release(Box::new(Shard { keyspace, waiters, time: now, stalled: None }));
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Decides where a request runs.
 
-use commands::{Error, Find, KeyRange, Merge, Node, Registered, Result, Run, Topology};
-use keyspace::Slot;
+use commands::{Error, Find, KeyRange, Merge, Node, Registered, Registry, Result, Run, Topology};
+use keyspace::{Address, Slot};
 use resp::Words;
 
 pub const MAX_SHARDS: usize = u128::BITS as usize;
@@ -66,24 +66,48 @@ pub(crate) enum Target {
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
     pub(crate) target: Target,
-    /// The position and slot of the first key, which the handler needn't hash again.
-    pub(crate) first_key: Option<(u32, Slot)>,
+    pub(crate) first_key: Option<RoutedKey>,
     pub(crate) may_block: bool,
 }
 
-/// `home` is the caller's shard, which takes the requests that any shard could.
-#[inline]
-pub(crate) fn route(node: &Node, command: &Registered, words: Words, home: usize) -> Result<Route> {
-    let Some(position) = command.only_key else { return route_any(node, command, words, home) };
-    let slot = Slot::of(words.at(position));
-    if let Some(topology) = &node.topology {
-        topology.admit(slot)?;
-    }
-    let target = Target::Shard(slot.shard(node.shard_count()));
-    Ok(Route { target, first_key: Some((position as u32, slot)), may_block: false })
+/// A key's position among the words and its address, which the handler needn't work out again.
+pub(crate) type RoutedKey = (u32, Address);
+
+/// The commonest request: a command that always has one key, which this node owns.
+#[derive(Clone, Copy)]
+pub(crate) struct Plain {
+    pub(crate) command: &'static Registered,
+    pub(crate) key: RoutedKey,
+    pub(crate) shard: usize,
 }
 
-fn route_any(node: &Node, registered: &Registered, words: Words, home: usize) -> Result<Route> {
+impl Plain {
+    #[inline]
+    pub(crate) fn of(node: &Node, words: Words) -> Option<Self> {
+        let mut command = Registry::get().find(words.get(0)?)?;
+        if !command.subcommands.is_empty() {
+            command = command.subcommand(words.get(1)?)?;
+        }
+        let position = command.only_key.filter(|_| command.command.accepts(words.len()))?;
+        let address = Address::of(words.at(position));
+        let is_owned = node.topology.as_ref().is_none_or(|topology| topology.owns(address.slot));
+        let shard = address.slot.shard(node.shard_count());
+        is_owned.then_some(Self { command, key: (position as u32, address), shard })
+    }
+
+    #[inline]
+    pub(crate) fn route(self) -> Route {
+        Route { target: Target::Shard(self.shard), first_key: Some(self.key), may_block: false }
+    }
+}
+
+/// `home` is the caller's shard, which takes the requests that any shard could.
+pub(crate) fn route(
+    node: &Node,
+    registered: &Registered,
+    words: Words,
+    home: usize,
+) -> Result<Route> {
     let command = registered.command;
     let mut route = Route { target: Target::Session, first_key: None, may_block: false };
     if let Run::Session(_) = command.run {
@@ -95,18 +119,18 @@ fn route_any(node: &Node, registered: &Registered, words: Words, home: usize) ->
     }
     for range in registered.key_ranges(words) {
         for position in range.positions() {
-            let slot = Slot::of(words.at(position));
-            let (_, first_slot) = *route.first_key.get_or_insert((position as u32, slot));
+            let address @ Address { slot, .. } = Address::of(words.at(position));
+            let (_, first) = *route.first_key.get_or_insert((position as u32, address));
             if let Some(topology) = &node.topology {
-                check_together(topology, registered, first_slot, slot)?;
+                check_together(topology, registered, first.slot, slot)?;
             }
             shards.add(ShardSet::only(slot.shard(node.shard_count())));
         }
         route.may_block |= range.may_block;
         last_range = Some(range);
     }
-    if let (Some(topology), Some((_, slot))) = (&node.topology, route.first_key) {
-        topology.admit(slot)?;
+    if let (Some(topology), Some((_, first))) = (&node.topology, route.first_key) {
+        topology.admit(first.slot)?;
     }
     route.target = match (command.split, last_range) {
         _ if shards.len() <= 1 => Target::Shard(shards.iter().next().unwrap_or(home)),

@@ -4,36 +4,43 @@ use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering, fence};
 
-use commands::Node;
 use crossbeam_channel::{Receiver, Sender};
 use crossbeam_utils::atomic::AtomicCell;
-use keyspace::{Keyspace, Millis};
+use keyspace::{Group, Keyspace, Millis};
 
+use crate::Engine;
 use crate::batch::Batch;
 use crate::checkpoint::pause;
 use crate::executor::Executor;
 use crate::loan::Loan;
 use crate::waiters::Waiters;
 
+/// When work takes effect. Neither part ever goes backwards on a shard.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp {
+    pub(crate) time: Millis,
+    pub(crate) group: Group,
+}
+
 /// Holds back work for several shards until all of it is queued, and then gives it one stamp.
 /// That moment is the work's place in the node's order.
 #[derive(Default)]
-pub(crate) struct Gate(std::sync::OnceLock<Millis>);
+pub(crate) struct Gate(std::sync::OnceLock<Stamp>);
 
 impl Gate {
-    pub(crate) fn open(&self, now: Millis) {
-        self.0.get_or_init(|| now);
+    pub(crate) fn open(&self, stamp: Stamp) {
+        self.0.get_or_init(|| stamp);
     }
 }
 
 pub(crate) enum Start {
-    At(Millis),
+    At(Stamp),
     After(Arc<Gate>),
 }
 
 impl Start {
     /// The stamp, once the work may start.
-    pub(crate) fn stamp(&self) -> Option<Millis> {
+    pub(crate) fn stamp(&self) -> Option<Stamp> {
         match self {
             Self::At(stamp) => Some(*stamp),
             Self::After(gate) => gate.0.get().copied(),
@@ -44,8 +51,6 @@ impl Start {
 pub(crate) enum Work {
     Run(Box<Batch>),
     Lend(Arc<Loan>),
-    /// Only fires the timers that are due.
-    Tick,
 }
 
 pub(crate) struct Job {
@@ -64,10 +69,11 @@ pub(crate) struct Shard {
 
 impl Shard {
     #[inline]
-    pub(crate) fn executor<'a>(&'a mut self, node: &'a Node, stamp: Millis) -> Executor<'a> {
-        self.time = self.time.max(stamp);
+    pub(crate) fn executor<'a>(&'a mut self, engine: &'a Engine, stamp: Stamp) -> Executor<'a> {
+        self.time = self.time.max(stamp.time);
+        self.keyspace.recorder.advance_to(stamp.group);
         let keyspaces = slice::from_mut(&mut self.keyspace);
-        Executor { node, keyspaces, waiters: slice::from_mut(&mut self.waiters), now: self.time }
+        Executor { engine, keyspaces, waiters: slice::from_mut(&mut self.waiters), now: self.time }
     }
 }
 

@@ -95,6 +95,8 @@ impl Waiters {
             let alarm = watched.serve(&mut Db::new(slice::from_mut(keyspace), watched.db, now));
             self.settle(keyspace, id, alarm);
         }
+        // The next command's reply doesn't rest on what the waiters saw.
+        keyspace.recorder.take_rests_on();
     }
 
     #[inline]
@@ -136,7 +138,7 @@ impl WatchedKey {
         while let Some(lane) = open.pop() {
             let (_, oldest) = lane.queue.first_key_value().expect("no lane is empty");
             let probe = oldest.resume.probe(db, &self.key);
-            lane.set_wrong_type(probe == Probe::WrongType);
+            lane.set_wrong_type(probe == Probe::WrongType, db);
             match probe {
                 Probe::Idle | Probe::WrongType => {}
                 Probe::IdleUntil(due) => alarm = Some(alarm.map_or(due, |other| other.min(due))),
@@ -169,13 +171,20 @@ impl Lane {
         checkpoint::pause();
         if ticket.claim() {
             checkpoint::note_wake(&ticket, key);
-            ticket.answer(|reply| ticket.check_types().and_then(|()| resume.serve(db, key, reply)));
+            ticket.answer(|reply| {
+                let served = ticket.check_types().and_then(|()| resume.serve(db, key, reply));
+                ticket.rest_on(db.rests_on());
+                served
+            });
         }
     }
 
-    fn set_wrong_type(&mut self, is_wrong: bool) {
+    fn set_wrong_type(&mut self, is_wrong: bool, db: &Db) {
         if std::mem::replace(&mut self.wrong_type, is_wrong) != is_wrong {
-            self.queue.values().for_each(|waiter| waiter.ticket.note_wrong_type(is_wrong));
+            for Waiter { ticket, .. } in self.queue.values() {
+                ticket.rest_on(db.rests_on());
+                ticket.note_wrong_type(is_wrong);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One shard's part of one numbered database: a table for each slot.
 
-use collections::Table;
+use collections::{KeyHash, Table};
 use triomphe::Arc;
 
 use crate::timers::Timers;
@@ -20,6 +20,8 @@ struct Page {
 pub(crate) struct Database {
     pages: Vec<Page>,
     keys: usize,
+    /// Roughly how large the keys and values are.
+    pub(crate) bytes: usize,
     pub(crate) timers: Timers,
 }
 
@@ -45,6 +47,25 @@ impl Database {
         self.keys = self.keys.wrapping_add_signed(added);
         let tables = page.tables.get_or_insert_with(empty_tables);
         &mut Arc::make_mut(tables)[slot.index() % PAGE_SLOTS]
+    }
+
+    /// A clone for an image, which has no use for timers.
+    pub(crate) fn without_timers(&self) -> Self {
+        Self { pages: self.pages.clone(), timers: Timers::default(), ..*self }
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Table<Object>> {
+        self.pages.iter().filter_map(|page| page.tables.as_deref()).flatten()
+    }
+
+    /// Takes one of a slot's segments out: the one for `hash`, or else any.
+    pub(crate) fn take_segment(
+        &mut self,
+        slot: Slot,
+        hash: Option<KeyHash>,
+    ) -> Option<Table<Object>> {
+        self.table(slot).filter(|table| !table.is_empty())?;
+        self.table_mut(slot, 0).take_segment(hash)
     }
 
     pub(crate) fn nth_key(&self, mut index: usize) -> Option<&[u8]> {

@@ -3,8 +3,9 @@
 use collections::Record;
 
 use crate::database::Database;
+use crate::record::Change;
 use crate::value::Object;
-use crate::{Census, DATABASE_COUNT, Effect, Entry, Keyspace, Millis, Slot, Value};
+use crate::{Address, Census, DATABASE_COUNT, Entry, Group, Image, Keyspace, Millis, Slot, Value};
 
 /// Expired keys that one search for a random key may delete before it settles for one.
 const RANDOM_KEY_TRIES: usize = 100;
@@ -20,19 +21,19 @@ pub struct Db<'a> {
     held: &'a mut [Box<Keyspace>],
     index: usize,
     now: Millis,
-    routed: (&'a [u8], Slot),
+    routed: Option<(&'a [u8], Address)>,
 }
 
 impl<'a> Db<'a> {
     #[inline]
     pub fn new(held: &'a mut [Box<Keyspace>], index: usize, now: Millis) -> Self {
-        Self { held, index, now, routed: (&[], Slot::default()) }
+        Self { held, index, now, routed: None }
     }
 
-    /// Passes on a slot that routing has already worked out.
+    /// Passes on an address that routing has already worked out.
     #[inline]
-    pub fn knowing(self, key: &'a [u8], slot: Slot) -> Self {
-        Self { routed: (key, slot), ..self }
+    pub fn knowing(self, key: &'a [u8], address: Address) -> Self {
+        Self { routed: Some((key, address)), ..self }
     }
 
     /// The command's stamp. It stands still while the command runs.
@@ -43,9 +44,12 @@ impl<'a> Db<'a> {
 
     #[inline]
     pub fn entry<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {
-        let slot = if std::ptr::eq(key, self.routed.0) { self.routed.1 } else { Slot::of(key) };
-        let position = self.position(slot);
-        Entry::open(&mut self.held[position], self.index, key, slot, self.now)
+        let address = match self.routed {
+            Some((routed, address)) if std::ptr::eq(routed, key) => address,
+            _ => Address::of(key),
+        };
+        let position = self.position(address.slot);
+        Entry::open(&mut self.held[position], self.index, key, address, self.now)
     }
 
     /// As [`entry`](Self::entry), and counts a keyspace hit or miss.
@@ -56,27 +60,66 @@ impl<'a> Db<'a> {
 
     /// Moves an existing key's value and deadline onto another key.
     pub fn rename(&mut self, from: &[u8], to: &[u8]) {
-        let mut source = self.entry(from);
-        let (value, deadline) = source.copy().expect("only an existing key is renamed");
-        source.apply(Effect::Delete);
+        let (value, deadline) = self.entry(from).take().expect("only an existing key is renamed");
         self.entry(to).put(&value, deadline);
+        let slots = [from, to].map(Slot::of);
+        let shards = slots.map(|slot| self.position(slot));
+        self.record_across(&shards, self.index, from, &Change::Rename(to));
+        for (slot, shard) in slots.into_iter().zip(shards) {
+            self.held[shard].recorder.mark(Some(slot));
+        }
     }
 
     pub fn flush(&mut self) {
-        self.held.iter_mut().for_each(|keyspace| keyspace.flush(self.index));
+        self.flush_database(self.index);
     }
 
     pub fn flush_all(&mut self) {
-        for keyspace in self.held.iter_mut() {
-            (0..DATABASE_COUNT).for_each(|db| keyspace.flush(db));
+        (0..DATABASE_COUNT).for_each(|db| self.flush_database(db));
+    }
+
+    fn flush_database(&mut self, db: usize) {
+        self.look_at_all();
+        if self.census(db).keys > 0 {
+            self.record_across(&Vec::from_iter(0..self.held.len()), db, b"", &Change::Flush);
+            for keyspace in self.held.iter_mut() {
+                keyspace.flush(db);
+                keyspace.recorder.mark(None);
+            }
         }
+    }
+
+    /// Records a change once, after all that these held shards have recorded and before the rest.
+    fn record_across(&mut self, shards: &[usize], db: usize, key: &[u8], change: &Change) {
+        let phase = shards.iter().map(|&shard| self.held[shard].recorder.phase()).fold(0, u64::max);
+        let first = &mut self.held[shards[0]].recorder;
+        first.set_phase(phase + 1);
+        first.write(db, key, Slot::of(key), change);
+        shards.iter().for_each(|&shard| self.held[shard].recorder.set_phase(phase + 2));
+    }
+
+    /// The latest group whose changes the command has made or seen so far.
+    pub fn rests_on(&self) -> Group {
+        self.held.iter().map(|keyspace| keyspace.recorder.rests_on()).fold(0, Group::max)
+    }
+
+    fn look_at_all(&self) {
+        self.held.iter().for_each(|keyspace| keyspace.recorder.look_at_all());
+    }
+
+    /// All keys of all databases as they are now. The command must hold every shard.
+    pub fn image(&mut self) -> Image {
+        self.look_at_all();
+        Image::of(self.held, None)
     }
 
     /// The number of keys, with those that have expired and not yet been deleted.
     pub fn key_count(&self) -> usize {
+        self.look_at_all();
         self.census(self.index).keys
     }
 
+    /// For monitoring: it counts uncommitted keys too, and doesn't make the reply wait for them.
     pub fn census(&self, db: usize) -> Census {
         let databases = self.held.iter().map(|keyspace| &keyspace.databases[db]);
         databases.fold(Census::default(), |sum, database| Census {
@@ -162,6 +205,8 @@ impl<'a> Db<'a> {
     }
 
     fn database(&self, slot: Slot) -> &Database {
-        &self.held[self.position(slot)].databases[self.index]
+        let keyspace = &self.held[self.position(slot)];
+        keyspace.recorder.look_at(slot);
+        &keyspace.databases[self.index]
     }
 }

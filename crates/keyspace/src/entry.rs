@@ -4,9 +4,10 @@ use collections::{KeyHash, MAX_INLINE_BYTES, Place, Record, Stored, Table};
 use stream::Stream;
 use triomphe::Arc;
 
+use crate::record::{Change, for_each_piece};
 use crate::timers::{Chore, Timer};
 use crate::value::{Object, store_string};
-use crate::{Effect, GroupEffect, Keyspace, Millis, Slot, StreamEffect, Text, Value};
+use crate::{Address, Effect, GroupEffect, Keyspace, Millis, Slot, StreamEffect, Text, Value};
 
 /// The key holds another type than the command works on.
 #[derive(Debug, PartialEq, Eq)]
@@ -28,10 +29,10 @@ impl<'a> Entry<'a> {
         keyspace: &'a mut Keyspace,
         db: usize,
         key: &'a [u8],
-        slot: Slot,
+        Address { slot, hash }: Address,
         now: Millis,
     ) -> Self {
-        let hash = KeyHash::of(key);
+        keyspace.recorder.look_at(slot);
         let database = &keyspace.databases[db];
         let place = database.table(slot).and_then(|table| table.find(key, hash));
         let may_expire = database.timers.expiring_keys > 0;
@@ -86,6 +87,20 @@ impl<'a> Entry<'a> {
     /// The only way to change a key. The caller has checked that the effect suits its type.
     #[inline]
     pub fn apply(&mut self, effect: Effect) {
+        self.apply_counting(effect);
+    }
+
+    /// As [`apply`](Self::apply), and returns what the effect counts.
+    #[inline]
+    pub fn apply_to_stream(&mut self, effect: StreamEffect) -> usize {
+        self.apply_counting(Effect::Stream(effect))
+    }
+
+    #[inline(always)]
+    fn apply_counting(&mut self, effect: Effect) -> usize {
+        let change = Change::Effect(effect);
+        self.keyspace.recorder.write(self.db, self.key, self.slot, &change);
+        let Change::Effect(effect) = change else { unreachable!() };
         match effect {
             Effect::Set { value, deadline } => self.store(store_string(value), deadline),
             Effect::Overwrite { offset, bytes } => self.overwrite(offset, bytes),
@@ -94,17 +109,31 @@ impl<'a> Entry<'a> {
                 self.store(value.stored(), deadline);
             }
             Effect::Delete => self.remove(),
-            Effect::Stream(effect) => _ = self.change_stream(effect),
+            Effect::Stream(effect) => return self.change_stream(effect),
+        }
+        self.announce(false);
+        0
+    }
+
+    #[inline]
+    fn announce(&mut self, is_minor: bool) {
+        if !is_minor {
+            self.keyspace.recorder.mark(Some(self.slot));
         }
         self.keyspace.watchlist.signal(self.db, self.key, self.hash);
     }
 
-    /// As [`apply`](Self::apply), and returns what the effect counts.
-    #[inline]
-    pub fn apply_to_stream(&mut self, effect: StreamEffect) -> usize {
-        let count = self.change_stream(effect);
-        self.keyspace.watchlist.signal(self.db, self.key, self.hash);
-        count
+    /// Replaces whatever the key holds with a whole stream.
+    pub fn restore_stream(&mut self, stream: Stream, deadline: Option<Millis>) {
+        let recorder = &mut self.keyspace.recorder;
+        if recorder.is_enabled() {
+            let mut write =
+                |e: Effect| recorder.write(self.db, self.key, self.slot, &Change::Effect(e));
+            write(Effect::Delete);
+            for_each_piece(Value::Stream(&stream), deadline, write);
+        }
+        self.store(Stored::Object(Object::Stream(Arc::new(stream))), deadline);
+        self.announce(false);
     }
 
     /// As [`apply_to_stream`](Self::apply_to_stream), for one of the stream's groups.
@@ -114,7 +143,7 @@ impl<'a> Entry<'a> {
     }
 
     /// The value and deadline, shared with the key rather than duplicated.
-    pub(crate) fn copy(&self) -> Option<(Detached, Option<Millis>)> {
+    fn copy(&self) -> Option<(Detached, Option<Millis>)> {
         let record = self.record()?;
         let value = match record.value {
             Stored::Inline(bytes) => Detached::Inline(bytes.into()),
@@ -123,9 +152,18 @@ impl<'a> Entry<'a> {
         Some((value, record.deadline))
     }
 
+    /// The first half of a rename, which its caller records.
+    pub(crate) fn take(&mut self) -> Option<(Detached, Option<Millis>)> {
+        let taken = self.copy()?;
+        self.remove();
+        self.announce(true);
+        Some(taken)
+    }
+
+    /// The second half of a rename.
     pub(crate) fn put(&mut self, value: &Detached, deadline: Option<Millis>) {
         self.store(value.stored(), deadline);
-        self.keyspace.watchlist.signal(self.db, self.key, self.hash);
+        self.announce(true);
     }
 
     #[inline]
@@ -136,7 +174,40 @@ impl<'a> Entry<'a> {
 
     #[inline]
     fn table_mut(&mut self, added: isize) -> &mut Table<Object> {
+        if self.keyspace.sharing.is_some() {
+            self.report_displacement();
+        }
         self.keyspace.databases[self.db].table_mut(self.slot, added)
+    }
+
+    /// Tells a snapshot in progress if the coming write leaves it a segment to itself.
+    #[cold]
+    fn report_displacement(&mut self) {
+        let replaced = self.string().ok().flatten().map_or(0, |text| text.len());
+        let Keyspace { sharing, databases, .. } = &mut *self.keyspace;
+        sharing.take_if(|sharing| sharing.has_ended());
+        if let Some(sharing) = sharing
+            && let Some(bytes) = databases[self.db].table_mut(self.slot, 0).shared_bytes(self.hash)
+        {
+            sharing.report(self.db, self.slot, self.hash, bytes + replaced);
+        }
+    }
+
+    /// The deadline, and roughly how large the key and its value are.
+    #[inline]
+    fn footprint(&self) -> (Option<Millis>, usize) {
+        let measure = |record: Record<Object>| {
+            (record.deadline, record.key.len() + Value::from(record.value).bytes())
+        };
+        self.record().map_or((None, 0), measure)
+    }
+
+    #[inline]
+    fn resize(&mut self, from: usize, to: usize) {
+        let Keyspace { databases, data_bytes, .. } = &mut *self.keyspace;
+        for bytes in [&mut databases[self.db].bytes, data_bytes] {
+            *bytes = *bytes + to - from;
+        }
     }
 
     #[inline]
@@ -146,11 +217,14 @@ impl<'a> Entry<'a> {
     }
 
     fn store(&mut self, value: Stored<Object>, deadline: Option<Millis>) {
-        let upkeep = match &value {
-            Stored::Object(object) => upkeep_due(object),
-            Stored::Inline(_) => None,
+        let (upkeep, bytes) = match &value {
+            Stored::Object(object) => {
+                (upkeep_due(object), Value::from(Stored::Object(object)).bytes())
+            }
+            Stored::Inline(text) => (None, text.len()),
         };
-        let (key, hash, old_deadline) = (self.key, self.hash, self.deadline());
+        let (key, hash, (old_deadline, old_bytes)) = (self.key, self.hash, self.footprint());
+        self.resize(old_bytes, key.len() + bytes);
         let displaced = match self.place {
             Some(mut place) => {
                 let displaced = self.table_mut(0).replace(&mut place, key, value, deadline);
@@ -168,7 +242,9 @@ impl<'a> Entry<'a> {
     }
 
     fn remove(&mut self) {
-        self.move_timer(Chore::Expire, self.deadline(), None);
+        let (deadline, bytes) = self.footprint();
+        self.resize(bytes, 0);
+        self.move_timer(Chore::Expire, deadline, None);
         if let Some(place) = self.place.take() {
             let object = self.table_mut(-1).remove(place);
             self.release(object);
@@ -208,7 +284,10 @@ impl<'a> Entry<'a> {
             target.extend_from_slice(beyond);
         };
         if let Some(Object::String(long)) = self.object_mut() {
-            return write(Arc::make_mut(long));
+            let old_len = long.len();
+            write(Arc::make_mut(long));
+            let len = long.len();
+            return self.resize(old_len, len);
         }
         let mut text = self.string().expect("a string").map_or_else(Vec::new, |text| text.to_vec());
         write(&mut text);
@@ -227,10 +306,13 @@ impl<'a> Entry<'a> {
         let Some(Object::Stream(shared)) = self.object_mut() else { panic!("not a stream") };
         // An old version keeps alive whatever the effect lets go of, until it is dropped elsewhere.
         let old_version = effect.frees_much(shared).then(|| shared.clone());
+        let (is_minor, old_bytes) = (effect.is_minor(shared), Value::Stream(shared).bytes());
         let stream = Arc::make_mut(shared);
         let was_due = stream.upkeep_due();
         let count = effect.apply(stream);
-        let due = stream.upkeep_due();
+        let (due, bytes) = (stream.upkeep_due(), Value::Stream(stream).bytes());
+        self.resize(old_bytes, bytes);
+        self.announce(is_minor);
         self.move_timer(Chore::Upkeep, was_due, due);
         if let Some(old_version) = old_version {
             self.keyspace.garbage.push(Box::new(old_version));

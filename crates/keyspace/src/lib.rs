@@ -1,13 +1,17 @@
 //! A shard's keys, and the effects that change them.
 //!
 //! A handler opens a key through [`Db`], reads the [`Entry`], and changes it only by applying an
-//! [`Effect`]. Applying also keeps timers current and readies blocked readers, so no handler can
+//! [`Effect`]. Applying also records it for the journal, keeps timers current and readies blocked readers, so no handler can
 //! forget to.
 
 mod database;
 mod db;
 mod effect;
 mod entry;
+mod image;
+pub mod record;
+mod recorder;
+mod replay;
 mod shard;
 mod slot;
 mod stream_effect;
@@ -18,8 +22,11 @@ mod watchlist;
 pub use db::{Db, Found};
 pub use effect::Effect;
 pub use entry::{Entry, WrongType};
+pub use image::{Image, Pressure};
+pub use recorder::{Group, Recorder, Tape};
+pub use replay::Moving;
 pub use shard::{Census, Counters, Garbage, Keyspace};
-pub use slot::{SLOT_COUNT, Slot};
+pub use slot::{Address, SLOT_COUNT, Slot};
 pub use stream_effect::{GroupEffect, StreamEffect, TokenEffect};
 pub use value::{SharedBytes, Text, Value};
 pub use watchlist::WatchId;

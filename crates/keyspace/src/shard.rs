@@ -1,13 +1,15 @@
 //! All the keys of one shard.
 
 use collections::{Record, Stored};
+use smallvec::SmallVec;
 
 use crate::database::Database;
 use crate::entry::upkeep_due;
+use crate::image::Sharing;
 use crate::timers::{Chore, Timer};
 use crate::value::Object;
 use crate::watchlist::Watchlist;
-use crate::{DATABASE_COUNT, Effect, Entry, Millis, StreamEffect, WatchId};
+use crate::{Address, DATABASE_COUNT, Effect, Entry, Millis, Recorder, StreamEffect, WatchId};
 
 /// Something too large to free while a shard is held.
 pub type Garbage = Box<dyn Send>;
@@ -31,11 +33,15 @@ pub struct Keyspace {
     pub(crate) shard: usize,
     pub(crate) shard_count: usize,
     pub(crate) databases: [Database; DATABASE_COUNT],
+    /// The sum of the databases' `bytes`.
+    pub(crate) data_bytes: usize,
     pub(crate) watchlist: Watchlist,
     pub(crate) garbage: Vec<Garbage>,
     /// No timer is due before this. It may be early, since removing a timer leaves it alone.
     pub(crate) next_chore: Millis,
     pub(crate) rng: fastrand::Rng,
+    pub(crate) sharing: Option<Sharing>,
+    pub recorder: Recorder,
     pub counters: Counters,
 }
 
@@ -45,16 +51,54 @@ impl Keyspace {
             shard,
             shard_count,
             databases: Default::default(),
+            data_bytes: 0,
             watchlist: Watchlist::default(),
             garbage: Vec::new(),
             next_chore: Millis::MAX,
             rng: fastrand::Rng::with_seed(seed),
+            sharing: None,
+            recorder: Recorder::default(),
             counters: Counters::default(),
         }
     }
 
     pub fn shard(&self) -> usize {
         self.shard
+    }
+
+    pub fn key_count(&self) -> usize {
+        self.databases.iter().map(Database::len).sum()
+    }
+
+    /// Roughly how large all keys and values are.
+    #[inline]
+    pub fn data_bytes(&self) -> usize {
+        self.data_bytes
+    }
+
+    /// Takes over the keys of a keyspace that was loaded for this shard.
+    pub fn adopt(&mut self, loaded: Self) {
+        assert_eq!((self.shard, self.shard_count), (loaded.shard, loaded.shard_count));
+        (self.databases, self.data_bytes) = (loaded.databases, loaded.data_bytes);
+        self.next_chore = loaded.next_chore;
+    }
+
+    /// Loads the keys that the next commands will open into the cache. One after another, each
+    /// would wait for several misses; a level at a time, the misses of all of them overlap.
+    #[inline]
+    pub fn warm(&self, keys: impl Iterator<Item = (usize, Address)>) {
+        let table = |(db, Address { slot, hash }): (usize, _)| {
+            Some((self.databases[db].table(slot)?, hash))
+        };
+        let tables: SmallVec<[_; 16]> = keys.filter_map(table).collect();
+        tables.iter().for_each(|(table, hash)| table.warm(*hash));
+        let mut streams = SmallVec::<[_; 16]>::new();
+        for record in tables.iter().filter_map(|(table, hash)| table.guess(*hash)) {
+            if let Stored::Object(Object::Stream(stream)) = record.value {
+                streams.push(stream);
+            }
+        }
+        streams.into_iter().for_each(|stream| stream.warm());
     }
 
     /// Starts to report changes of a key through [`next_changed`](Self::next_changed).
@@ -117,9 +161,10 @@ impl Keyspace {
         };
         let table = self.databases[db].table(timer.slot).expect("a timer has a key");
         let key = table.at(table.find_by(timer.hash, is_due).expect("a timer has a key")).key;
-        let key = smallvec::SmallVec::<[u8; 64]>::from(key);
+        let key = SmallVec::<[u8; 64]>::from(key);
         // Opening the key is all that expiry takes.
-        let mut entry = Entry::open(self, db, &key, timer.slot, now);
+        let mut entry =
+            Entry::open(self, db, &key, Address { slot: timer.slot, hash: timer.hash }, now);
         if let Ok(Some(stream)) = entry.stream() {
             entry.apply(Effect::Stream(StreamEffect::upkeep(stream, now)));
         }
@@ -127,6 +172,7 @@ impl Keyspace {
 
     pub(crate) fn flush(&mut self, db: usize) {
         if self.databases[db].len() > 0 {
+            self.data_bytes -= self.databases[db].bytes;
             self.garbage.push(Box::new(std::mem::take(&mut self.databases[db])));
             self.watchlist.signal_database(db);
         }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use collections::KeyHash;
+
 pub const SLOT_COUNT: usize = 16384;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,6 +38,20 @@ impl Slot {
     /// This slot and all later ones.
     pub fn onwards(self) -> impl Iterator<Item = Self> {
         (self.0..SLOT_COUNT as u16).map(Self)
+    }
+}
+
+/// Where a key is kept, worked out once for routing, prefetching and every lookup.
+#[derive(Clone, Copy)]
+pub struct Address {
+    pub slot: Slot,
+    pub(crate) hash: KeyHash,
+}
+
+impl Address {
+    #[inline]
+    pub fn of(key: &[u8]) -> Self {
+        Self { slot: Slot::of(key), hash: KeyHash::of(key) }
     }
 }
 

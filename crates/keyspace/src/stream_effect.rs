@@ -1,8 +1,10 @@
 //! The changes that a command can make to a stream.
 
 use resp::Words;
+use stream::log::{Block, Marks};
 use stream::{
-    Claim, Counters, Delivery, EntryId, Position, Stream, Token, TokenWindow, Trim, Visit,
+    Claim, Consumer, Counters, Delivery, EntryId, Pending, Position, Stream, Token, TokenWindow,
+    Trim, Visit,
 };
 
 use crate::Millis;
@@ -26,6 +28,8 @@ pub enum StreamEffect<'a> {
     /// Takes an ID off the pending lists of all groups.
     DropReferences(EntryId),
     SetCounters(Counters),
+    /// Adds saved entries, less the marked ones.
+    LoadBlock(Block, Marks),
     /// Changes the group of this name.
     Group(&'a [u8], GroupEffect<'a>),
     Tokens(TokenEffect<'a>),
@@ -55,6 +59,8 @@ pub enum GroupEffect<'a> {
     Acknowledge(&'a [EntryId]),
     /// Speeds up later claims. It changes no reply, so a replay can do without it.
     SkipDeleted,
+    LoadConsumer(&'a [u8], Consumer),
+    LoadPending(&'a [Pending]),
 }
 
 #[derive(Debug)]
@@ -65,6 +71,10 @@ pub enum TokenEffect<'a> {
     SetWindow(TokenWindow),
     /// Forgets a bounded number of the tokens whose time is up.
     Expire(Millis),
+    LoadCounts {
+        added: u64,
+        duplicates: u64,
+    },
 }
 
 impl StreamEffect<'_> {
@@ -88,9 +98,21 @@ impl StreamEffect<'_> {
         }
     }
 
+    /// Whether no reply need wait for this. An idle worker's polling then costs no fsync each time.
+    #[inline]
+    pub(crate) fn is_minor(&self, stream: &Stream) -> bool {
+        match self {
+            Self::Group(name, GroupEffect::See(visit)) => {
+                stream.group(name).is_some_and(|group| group.consumer(visit.consumer).is_some())
+            }
+            Self::Group(_, GroupEffect::SkipDeleted) => true,
+            _ => false,
+        }
+    }
+
     /// Returns what the effect counts, or 0.
     #[inline]
-    pub(crate) fn apply(self, stream: &mut Stream) -> usize {
+    pub fn apply(self, stream: &mut Stream) -> usize {
         match self {
             Self::Append { id, fields, token, trim } => {
                 stream.append(id, fields.iter());
@@ -103,6 +125,7 @@ impl StreamEffect<'_> {
             Self::Delete(ids) => return ids.iter().filter(|&&id| stream.delete(id)).count(),
             Self::DropReferences(id) => stream.drop_references(id),
             Self::SetCounters(counters) => stream.set_counters(counters),
+            Self::LoadBlock(block, deleted) => stream.load_block(block, deleted),
             Self::Group(name, effect) => return effect.apply(stream, name),
             Self::Tokens(effect) => effect.apply(stream),
         }
@@ -125,6 +148,8 @@ impl GroupEffect<'_> {
             Self::Release(claim) => stream.release(group, claim),
             Self::Acknowledge(ids) => return stream.acknowledge(group, ids),
             Self::SkipDeleted => stream.skip_deleted(group),
+            Self::LoadConsumer(name, consumer) => stream.load_consumer(group, name, consumer),
+            Self::LoadPending(entries) => stream.load_pending(group, entries),
         }
         0
     }
@@ -138,6 +163,7 @@ impl TokenEffect<'_> {
             Self::CountDuplicate => tokens.count_duplicate(),
             Self::SetWindow(window) => tokens.set_window(window),
             Self::Expire(now) => tokens.expire(now),
+            Self::LoadCounts { added, duplicates } => tokens.load_counts(added, duplicates),
         }
     }
 }

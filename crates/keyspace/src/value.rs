@@ -50,6 +50,15 @@ pub enum Value<'a> {
 }
 
 impl Value<'_> {
+    /// Roughly how large it is, in constant time.
+    #[inline]
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::String(text) => text.len(),
+            Self::Stream(stream) => stream.log().allocated_bytes(),
+        }
+    }
+
     pub fn type_name(self) -> &'static str {
         match self {
             Self::String(_) => "string",

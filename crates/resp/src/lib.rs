@@ -13,5 +13,5 @@ pub use number::parse_integer;
 pub use output::Output;
 pub use quoting::{UnbalancedQuotes, split_line};
 pub use reply::{Deferred, Mark, OpenHeader, Protocol, Reply};
-pub use request::{MAX_BULK_BYTES, Parsed, ProtocolError, RequestParser};
+pub use request::{MAX_BULK_BYTES, MAX_REQUESTS, ProtocolError, Request, RequestParser, Requests};
 pub use words::{Span, Words, WordsBuf, WordsIter};

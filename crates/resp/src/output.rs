@@ -1,6 +1,8 @@
 //! A connection's replies on their way to the socket.
 
-use crate::Reply;
+use std::collections::VecDeque;
+
+use crate::{Mark, Reply};
 
 /// Buffer space that a connection keeps once everything is sent.
 const RETAINED_BYTES: usize = 32 << 10;
@@ -12,27 +14,61 @@ pub struct Output {
     /// The current piece of a deferred reply, which goes out before `reply[sent..]`.
     piece: Reply,
     piece_sent: usize,
+    /// The bytes from each offset on wait for that commit. Both rise from front to back.
+    holds: VecDeque<(usize, u64)>,
 }
 
 impl Output {
-    /// The next bytes to send. Empty only when nothing is left.
+    /// Holds back what follows `start` until [`release`](Self::release) reaches `commit`. Returns
+    /// false if an earlier hold already sees to that.
+    #[inline]
+    pub fn hold(&mut self, start: Mark, commit: u64) -> bool {
+        let is_needed = self.holds.back().is_none_or(|&(_, earlier)| earlier < commit);
+        if is_needed {
+            self.holds.push_back((start.bytes, commit));
+        }
+        is_needed
+    }
+
+    #[inline]
+    pub fn release(&mut self, committed: u64) {
+        while self.holds.pop_front_if(|(_, commit)| *commit <= committed).is_some() {}
+    }
+
+    /// Where the held bytes start. A deferred part right there belongs to the reply before them.
+    #[inline]
+    fn released_end(&self) -> usize {
+        self.holds.front().map_or(self.reply.bytes.len(), |&(start, _)| start)
+    }
+
+    #[inline]
+    pub fn is_sendable(&self) -> bool {
+        self.sent < self.released_end() || self.is_at_gap() || !self.piece.bytes.is_empty()
+    }
+
+    #[inline]
+    fn is_at_gap(&self) -> bool {
+        self.reply.gaps.front().is_some_and(|gap| gap.at == self.sent)
+    }
+
+    /// The next bytes to send. Empty only when nothing is sendable.
     #[inline]
     pub fn unsent(&mut self) -> &[u8] {
-        if self.piece.bytes.is_empty() && self.reply.gaps.front().is_some_and(|g| g.at == self.sent)
-        {
+        if self.piece.bytes.is_empty() && self.is_at_gap() {
             self.write_piece();
         }
         if !self.piece.bytes.is_empty() {
             return &self.piece.bytes[self.piece_sent..];
         }
-        let end = self.reply.gaps.front().map_or(self.reply.bytes.len(), |gap| gap.at);
+        let end = self.reply.gaps.front().map_or(usize::MAX, |gap| gap.at).min(self.released_end());
         &self.reply.bytes[self.sent..end]
     }
 
     fn write_piece(&mut self) {
         // Neighbouring gaps and the bytes between them share a piece, and so a system call.
+        let end = self.released_end();
         while !self.piece.is_full()
-            && let Some(gap) = self.reply.gaps.front_mut()
+            && let Some(gap) = self.reply.gaps.front_mut().filter(|gap| gap.at <= end)
         {
             self.piece.raw(&self.reply.bytes[self.sent..gap.at]);
             self.sent = gap.at;
@@ -58,6 +94,7 @@ impl Output {
         }
         if self.is_empty() {
             self.sent = 0;
+            self.holds.iter_mut().for_each(|(start, _)| *start = 0);
             self.reply.clear();
             for buffer in [&mut self.reply, &mut self.piece] {
                 if buffer.allocated_bytes() > RETAINED_BYTES {
@@ -84,10 +121,10 @@ impl Output {
         self.reply.bytes.len() - self.sent + self.piece.bytes.len() - self.piece_sent
     }
 
-    /// Everything that is left, deferred parts included.
+    /// Everything that is sendable, deferred parts included.
     pub fn drain(&mut self) -> Vec<u8> {
         let mut all = Vec::new();
-        while !self.is_empty() {
+        while self.is_sendable() {
             let before = all.len();
             all.extend_from_slice(self.unsent());
             self.advance(all.len() - before);

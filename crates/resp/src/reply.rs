@@ -30,7 +30,7 @@ pub(crate) struct Gap {
 /// A position in a [`Reply`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mark {
-    bytes: usize,
+    pub(crate) bytes: usize,
     gaps: usize,
 }
 

@@ -4,6 +4,8 @@
 use crate::{Span, Words, WordsBuf, parse_integer, split_line};
 
 pub const MAX_BULK_BYTES: usize = 512 << 20;
+/// How many requests are parsed at a time, which is how far their reader can look ahead.
+pub const MAX_REQUESTS: usize = 16;
 /// The longest inline command, and the longest wait for the end of a length.
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_WORDS: i64 = i32::MAX as i64;
@@ -29,14 +31,42 @@ pub enum ProtocolError {
 }
 
 /// A whole request. It has no words if the client sent an empty line or array.
-pub struct Parsed<'a> {
+pub struct Request<'a> {
     pub words: Words<'a>,
-    pub consumed_bytes: usize,
+    /// How much of the input it takes.
+    pub bytes: usize,
 }
+
+/// The whole requests at the start of some input, [`MAX_REQUESTS`] at most.
+#[derive(Clone)]
+pub struct Requests<'a> {
+    words: Words<'a>,
+    /// The number of words and of bytes in each.
+    sizes: std::slice::Iter<'a, (usize, usize)>,
+}
+
+impl<'a> Iterator for Requests<'a> {
+    type Item = Request<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Request<'a>> {
+        let &(count, bytes) = self.sizes.next()?;
+        let words = self.words.slice(0..count);
+        self.words = self.words.skip(count);
+        Some(Request { words, bytes })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.sizes.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Requests<'_> {}
 
 #[derive(Default)]
 pub struct RequestParser {
     spans: Vec<Span>,
+    sizes: Vec<(usize, usize)>,
     inline: WordsBuf,
     /// How far an unfinished request has been read, and how many words it still lacks.
     resume_at: usize,
@@ -44,15 +74,23 @@ pub struct RequestParser {
 }
 
 impl RequestParser {
-    /// Parses the request at the start of `input`. After `None`, the next call must pass the same
-    /// bytes again, with more behind them.
+    /// Parses the requests at the start of `input`. If there are none yet, the next call must pass
+    /// the same bytes again, with more behind them. An error concerns the very first request.
     #[inline]
-    pub fn parse<'a>(&'a mut self, input: &'a [u8]) -> Result<Option<Parsed<'a>>, ProtocolError> {
-        match input.first() {
-            None => Ok(None),
-            Some(b'*') => self.parse_array(input),
-            Some(_) => self.parse_inline(input),
-        }
+    pub fn parse<'a>(&'a mut self, input: &'a [u8]) -> Result<Requests<'a>, ProtocolError> {
+        self.sizes.clear();
+        let words = match input.first() {
+            None => Words::default(),
+            Some(b'*') => {
+                self.parse_arrays(input)?;
+                Words::new(input, &self.spans)
+            }
+            Some(_) => {
+                self.parse_inline(input)?;
+                self.inline.words()
+            }
+        };
+        Ok(Requests { words, sizes: self.sizes.iter() })
     }
 
     /// Frees what a huge request left behind, unless one is under way.
@@ -63,13 +101,39 @@ impl RequestParser {
         }
     }
 
-    #[inline]
-    fn parse_array<'a>(&'a mut self, input: &'a [u8]) -> Result<Option<Parsed<'a>>, ProtocolError> {
+    fn parse_arrays(&mut self, input: &[u8]) -> Result<(), ProtocolError> {
+        if self.missing_words == 0 {
+            self.spans.clear();
+        }
+        let (mut start, mut first_span) = (0, 0);
+        loop {
+            match self.parse_array(input, start) {
+                Ok(Some(end)) => {
+                    self.sizes.push((self.spans.len() - first_span, end - start));
+                    (start, first_span) = (end, self.spans.len());
+                }
+                stopped if start == 0 => return stopped.map(drop),
+                // It is parsed again when it comes first.
+                _ => break,
+            }
+            (self.resume_at, self.missing_words) = (0, 0);
+            // The caller may stop early, so what is parsed ahead must be cheap to parse again.
+            let is_enough = self.sizes.len() == MAX_REQUESTS || first_span >= RETAINED_SPANS / 2;
+            if is_enough || input.get(start) != Some(&b'*') {
+                break;
+            }
+        }
+        (self.resume_at, self.missing_words) = (0, 0);
+        Ok(())
+    }
+
+    /// Returns where the request ends, if it is whole.
+    #[inline(always)]
+    fn parse_array(&mut self, input: &[u8], start: usize) -> Result<Option<usize>, ProtocolError> {
         let (mut at, mut missing) = (self.resume_at, self.missing_words);
         if missing == 0 {
-            let Some((count, end)) = read_length(input, 0, Header::Array)? else { return Ok(None) };
-            self.spans.clear();
-            (at, missing) = (end, count);
+            let Some(header) = read_length(input, start, Header::Array)? else { return Ok(None) };
+            (missing, at) = header;
         }
         while missing > 0 {
             match read_length(input, at, Header::Bulk)? {
@@ -84,20 +148,20 @@ impl RequestParser {
                 }
             }
         }
-        (self.resume_at, self.missing_words) = (0, 0);
-        Ok(Some(Parsed { words: Words::new(input, &self.spans), consumed_bytes: at }))
+        Ok(Some(at))
     }
 
     #[cold]
-    fn parse_inline(&mut self, input: &[u8]) -> Result<Option<Parsed<'_>>, ProtocolError> {
+    fn parse_inline(&mut self, input: &[u8]) -> Result<(), ProtocolError> {
         let Some(found) = memchr::memchr(b'\n', &input[self.resume_at..]) else {
             self.resume_at = input.len();
             let too_big = input.len() > MAX_LINE_BYTES;
-            return if too_big { Err(ProtocolError::InlineTooBig) } else { Ok(None) };
+            return if too_big { Err(ProtocolError::InlineTooBig) } else { Ok(()) };
         };
         let end = std::mem::take(&mut self.resume_at) + found;
         self.inline = split_line(&input[..end]).map_err(|_| ProtocolError::UnbalancedQuotes)?;
-        Ok(Some(Parsed { words: self.inline.words(), consumed_bytes: end + 1 }))
+        self.sizes.push((self.inline.words().len(), end + 1));
+        Ok(())
     }
 }
 
@@ -155,20 +219,21 @@ mod tests {
     use super::*;
     use crate::encode_request;
 
-    type Requests = Vec<Vec<Vec<u8>>>;
+    type Parsed = Vec<Vec<Vec<u8>>>;
 
     /// Parses `input` as if it arrived in pieces of the sizes that `piece` gives.
-    fn parse_all(
-        input: &[u8],
-        mut piece: impl FnMut() -> usize,
-    ) -> Result<Requests, ProtocolError> {
+    fn parse_all(input: &[u8], mut piece: impl FnMut() -> usize) -> Result<Parsed, ProtocolError> {
         let (mut parser, mut requests) = (RequestParser::default(), Vec::new());
         let (mut start, mut arrived) = (0, 0);
         while arrived < input.len() {
             arrived = input.len().min(arrived + piece());
-            while let Some(parsed) = parser.parse(&input[start..arrived])? {
-                requests.push(parsed.words.iter().map(<[u8]>::to_vec).collect());
-                start += parsed.consumed_bytes;
+            while let found = parser.parse(&input[start..arrived])?
+                && found.len() > 0
+            {
+                for request in found {
+                    requests.push(request.words.iter().map(<[u8]>::to_vec).collect());
+                    start += request.bytes;
+                }
             }
         }
         Ok(requests)
@@ -178,7 +243,7 @@ mod tests {
     fn packet_boundaries_change_nothing() {
         let mut rng = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let (mut input, mut expected) = (Vec::new(), Requests::new());
+            let (mut input, mut expected) = (Vec::new(), Parsed::new());
             for _ in 0..rng.usize(1..6) {
                 let words: Vec<Vec<u8>> = (0..rng.usize(0..14))
                     .map(|_| (0..rng.usize(0..130)).map(|_| rng.u8(..)).collect())
@@ -222,7 +287,7 @@ mod tests {
     #[test]
     fn an_announced_length_allocates_nothing() {
         let mut parser = RequestParser::default();
-        assert!(parser.parse(b"*2000000000\r\n$536870912\r\nabc").unwrap().is_none());
+        assert_eq!(parser.parse(b"*2000000000\r\n$536870912\r\nabc").unwrap().len(), 0);
         assert_eq!(parser.spans.capacity(), 0);
     }
 }

@@ -46,6 +46,13 @@ impl<'a> Words<'a> {
         self.spans.is_empty()
     }
 
+    /// The bytes from the first word through the last, with whatever lies between them.
+    #[inline]
+    pub fn framed_len(self) -> usize {
+        let ends = self.spans.first().zip(self.spans.last());
+        ends.map_or(0, |(first, last)| (last.end - first.start) as usize)
+    }
+
     #[inline]
     pub fn get(self, index: usize) -> Option<&'a [u8]> {
         Some(self.spans.get(index)?.of(self.bytes))

@@ -5,9 +5,11 @@ mod values;
 
 use std::path::PathBuf;
 
+use persistence::{Fsync, Policy};
+
 pub use file::read_file;
 pub use values::{Addresses, LogLevel};
-use values::{Between, Value};
+use values::{Between, Bytes, Schedule, Value};
 
 pub struct Setting {
     pub name: &'static str,
@@ -51,7 +53,7 @@ macro_rules! settings {
             placeholder: <$type>::PLACEHOLDER,
             max_words: <$type>::MAX_WORDS,
             is_live: $when,
-            get: |settings| settings.$field.show(),
+            get: |settings| settings.resolved().$field.show(),
             set: |settings, text| Value::parse(text).map(|value| settings.$field = value),
         },)*];
     };
@@ -70,10 +72,17 @@ settings! {
     "shards" AT_START shards: Between<1, MAX_SHARDS> = usable_cores().to_string();
     /// The folder for the node's data.
     "dir" AT_START dir: PathBuf = "./slotstream-data";
-    /// Whether to keep a journal. This release has none, so only `no` is accepted.
-    "appendonly" LIVE appendonly: values::NoJournal = "no";
-    /// When to take snapshots. This release takes none, so only `""` is accepted.
-    "save" LIVE save: values::NoSnapshots = "";
+    /// Whether to keep a journal of every write, so that a crash loses nothing.
+    "appendonly" LIVE appendonly: bool = "yes";
+    /// When the journal is synced: `always` before a reply, `everysec`, or `no` (left to the kernel).
+    "appendfsync" LIVE appendfsync: Fsync = "always";
+    /// Compact the journal once it is this many percent of the snapshot's size; 0 for never.
+    "auto-aof-rewrite-percentage" LIVE compaction_percent: Between<0, MAX_INT> = "100";
+    /// Don't compact a journal smaller than this.
+    "auto-aof-rewrite-min-size" LIVE compaction_min_bytes: Bytes = "64mb";
+    /// Pairs of seconds and changes after which to take a snapshot; `""` for never. The default,
+    /// `auto`, is never while the journal is on, and `3600 1 300 100 60 10000` while it is off.
+    "save" LIVE save: Schedule = Schedule::AUTOMATIC;
     /// Whether to serve as a cluster node, which redirects keys that it doesn't own.
     "cluster-enabled" AT_START cluster_enabled: bool = "no";
     /// A file with each cluster node's address and slots. Without one, the node owns every slot.
@@ -90,6 +99,23 @@ settings! {
     "loglevel" LIVE loglevel: LogLevel = "notice";
     /// The file to append the log to. By default it goes to standard output.
     "logfile" AT_START logfile: Option<PathBuf> = "";
+}
+
+impl Settings {
+    /// With the values that depend on other settings filled in.
+    fn resolved(&self) -> Self {
+        Self { save: self.save.resolved(self.appendonly), ..self.clone() }
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy {
+            has_journal: self.appendonly,
+            fsync: self.appendfsync,
+            schedule: self.resolved().save.0.unwrap_or_default(),
+            compaction_percent: self.compaction_percent.0 as u64,
+            compaction_min_bytes: self.compaction_min_bytes.0,
+        }
+    }
 }
 
 fn usable_cores() -> usize {

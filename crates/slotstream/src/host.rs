@@ -1,33 +1,48 @@
 //! The process, as commands and the engine see it.
 
-use std::sync::{Arc, RwLock, RwLockReadGuard};
+use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use commands::Host;
+use commands::{Done, Host, Snapshot};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use engine::Environment;
 use keyspace::{Garbage, Millis};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeVal;
+use persistence::{JournalBell, Persistence};
 use tokio::sync::Notify;
+use tracing::{info, warn};
 
 use crate::config::{SETTINGS, Setting, Settings};
 use crate::logging::Logging;
 use crate::reactor::Doorbell;
+use crate::report;
 
 /// Large values that may wait to be freed. Past this, the shard that drops one frees it.
 const MAX_QUEUED_GARBAGE: usize = 1024;
+const PURGE_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Process {
     settings: RwLock<Settings>,
     logging: Logging,
     run_id: String,
-    pub shutdown: Notify,
+    persistence: OnceLock<Persistence>,
+    /// Notified once all data is safe and the node should exit.
+    pub stopped: Arc<Notify>,
 }
 
 impl Process {
     pub fn new(settings: Settings, logging: Logging) -> Self {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
-        Self { settings: settings.into(), logging, run_id, shutdown: Notify::new() }
+        let (persistence, stopped) = Default::default();
+        Self { settings: settings.into(), logging, run_id, persistence, stopped }
+    }
+
+    /// Persistence needs the engine, which needs this, so it comes later: before any client.
+    pub fn attach(&self, persistence: Persistence) {
+        self.persistence.get_or_init(|| persistence);
+    }
+
+    pub fn persistence(&self) -> &Persistence {
+        self.persistence.get().expect("attached at the start")
     }
 
     pub fn current(&self) -> RwLockReadGuard<'_, Settings> {
@@ -72,42 +87,49 @@ impl Host for Process {
             }
         }
         self.logging.set_level(changed.loglevel);
+        self.persistence().set_policy(changed.policy());
         *current = changed;
         Ok(())
     }
 
-    fn report(&self, section: &str) -> Vec<(&'static str, String)> {
+    fn report(&self, section: &str) -> report::Fields {
         match section {
-            "Server" => vec![
-                ("os", format!("{} {}", std::env::consts::OS, std::env::consts::ARCH)),
-                ("process_id", std::process::id().to_string()),
-                ("run_id", self.run_id.clone()),
-                ("tcp_port", self.current().port.0.to_string()),
-            ],
+            "Server" => report::server(&self.current(), &self.run_id),
             "Clients" => vec![("maxclients", self.current().maxclients.0.to_string())],
-            "Memory" => {
-                let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
-                vec![
-                    ("used_memory", resident.to_string()),
-                    ("used_memory_human", format!("{:.2}M", resident as f64 / f64::from(1 << 20))),
-                    ("used_memory_rss", resident.to_string()),
-                    ("mem_allocator", "mimalloc".into()),
-                ]
-            }
-            "CPU" => {
-                let usage = getrusage(UsageWho::RUSAGE_SELF).expect("a valid target");
-                let seconds = |time: TimeVal| format!("{}.{:06}", time.tv_sec(), time.tv_usec());
-                vec![
-                    ("used_cpu_sys", seconds(usage.system_time())),
-                    ("used_cpu_user", seconds(usage.user_time())),
-                ]
-            }
+            "Memory" => report::memory(),
+            "Persistence" => report::persistence(self.persistence(), &self.current()),
+            "CPU" => report::cpu(),
             _ => Vec::new(),
         }
     }
 
-    fn shut_down(&self) {
-        self.shutdown.notify_one();
+    fn save(&self, done: Done) {
+        self.persistence().save(done);
+    }
+
+    fn start_snapshot(&self, purpose: Snapshot) -> bool {
+        self.persistence().start_snapshot(purpose)
+    }
+
+    fn saved_at(&self) -> Millis {
+        self.persistence().status().saved_at
+    }
+
+    fn shut_down(&self, snapshot: Option<bool>, force: bool, failed: Done) {
+        info!("stopping");
+        if self.persistence().is_loading() {
+            // Nothing has been written yet, and loading is safe to cut short at any point.
+            return self.stopped.notify_one();
+        }
+        let stopped = self.stopped.clone();
+        let done = move |outcome: Result<(), String>| match outcome {
+            Ok(()) => stopped.notify_one(),
+            Err(cause) => {
+                warn!("not stopping, since data would be lost; SHUTDOWN NOSAVE stops anyway");
+                failed(Err(cause));
+            }
+        };
+        self.persistence().stop(snapshot, force, Box::new(done));
     }
 }
 
@@ -115,16 +137,31 @@ impl Host for Process {
 pub struct World {
     started: Instant,
     doorbells: Vec<Arc<Doorbell>>,
-    garbage: crossbeam_channel::Sender<Garbage>,
+    journal: Arc<JournalBell>,
+    garbage: Sender<Garbage>,
 }
 
 impl World {
-    pub fn new(started: Instant, doorbells: Vec<Arc<Doorbell>>) -> std::io::Result<Self> {
+    pub fn new(
+        started: Instant,
+        doorbells: Vec<Arc<Doorbell>>,
+        journal: Arc<JournalBell>,
+    ) -> std::io::Result<Self> {
         let (garbage, bin) = crossbeam_channel::bounded(MAX_QUEUED_GARBAGE);
-        std::thread::Builder::new()
-            .name("reclaim".into())
-            .spawn(move || bin.iter().for_each(drop))?;
-        Ok(Self { started, doorbells, garbage })
+        std::thread::Builder::new().name("reclaim".into()).spawn(move || reclaim(&bin))?;
+        Ok(Self { started, doorbells, journal, garbage })
+    }
+}
+
+/// Frees garbage, and gives free pages back to the kernel. The allocator does that only in the
+/// course of other work, so a node that has gone quiet would keep them.
+fn reclaim(bin: &Receiver<Garbage>) {
+    loop {
+        match bin.recv_timeout(PURGE_PERIOD) {
+            Ok(garbage) => drop(garbage),
+            Err(RecvTimeoutError::Timeout) => mimalloc::collect(true),
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
     }
 }
 
@@ -143,6 +180,10 @@ impl Environment for World {
 
     fn wake(&self, thread: usize) {
         self.doorbells[thread].ring();
+    }
+
+    fn wake_journal(&self) {
+        self.journal.ring();
     }
 
     fn dispose(&self, garbage: Garbage) {

@@ -2,10 +2,12 @@
 
 mod cli;
 mod config;
+mod data_folder;
 mod host;
 mod listener;
 mod logging;
 mod reactor;
+mod report;
 mod server;
 mod slot_map;
 mod text_file;

@@ -119,7 +119,9 @@ impl Reactor {
         self.doorbell.task.get_or_init(|| task);
         let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         let mut inbox = Inbox::default();
-        while !self.doorbell.stopping.load(Ordering::SeqCst) {
+        loop {
+            // One more turn sends the replies that the last commit has released.
+            let is_last_turn = self.doorbell.stopping.load(Ordering::SeqCst);
             self.front_end.wake_up();
             std::mem::swap(&mut inbox, &mut self.doorbell.inbox.lock().expect("no panic"));
             inbox.accepted.drain(..).for_each(|socket| self.adopt(socket));
@@ -129,7 +131,9 @@ impl Reactor {
             while let Some(id) = self.front_end.next_changed() {
                 self.write(id);
             }
-            if self.unfinished.is_empty() && self.front_end.try_sleep() {
+            if is_last_turn {
+                return;
+            } else if self.unfinished.is_empty() && self.front_end.try_sleep() {
                 self.sleep(timer.as_mut()).await;
             } else {
                 // This lets the runtime poll for socket events.
@@ -207,7 +211,7 @@ impl Reactor {
         let (mut failed, mut has_more) = (false, false);
         let wanted = self.front_end.flush(id, |output| {
             let mut sent = 0;
-            while !output.is_empty() && !failed && !has_more {
+            while output.is_sendable() && !failed && !has_more {
                 match Pin::new(&mut *stream)
                     .poll_write(&mut Context::from_waker(waker), output.unsent())
                 {

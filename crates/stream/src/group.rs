@@ -15,7 +15,7 @@ pub struct Position {
 }
 
 /// Times are Unix milliseconds.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Consumer {
     pub owner: Owner,
     pub seen_at: i64,
@@ -88,6 +88,10 @@ impl Group {
         self.consumers.iter().map(|(name, consumer)| (&**name, consumer))
     }
 
+    pub fn has_owner(&self, owner: Owner) -> bool {
+        self.names.contains_key(&owner)
+    }
+
     /// Empty for [`Owner::NOBODY`].
     pub fn name_of(&self, owner: Owner) -> &[u8] {
         self.names.get(&owner).map_or(&[], |name| name)
@@ -106,11 +110,17 @@ impl Group {
             consumer.active_at = active_at.or(consumer.active_at);
             return consumer.owner;
         }
-        self.last_owner.0 += 1;
-        let (owner, name) = (self.last_owner, Name::from(visit.consumer));
-        self.names.insert(owner, name.clone());
-        self.consumers.insert(name, Consumer { owner, seen_at, active_at });
+        let owner = Owner(self.last_owner.0 + 1);
+        self.add_consumer(visit.consumer, Consumer { owner, seen_at, active_at });
         owner
+    }
+
+    /// Both its name and its number must be new.
+    pub(crate) fn add_consumer(&mut self, name: &[u8], consumer: Consumer) {
+        let name = Name::from(name);
+        self.last_owner = self.last_owner.max(consumer.owner);
+        self.names.insert(consumer.owner, name.clone());
+        self.consumers.insert(name, consumer);
     }
 
     /// Its pending entries go with it.

@@ -11,7 +11,7 @@ mod tokens;
 
 pub use group::{Claim, Consumer, Delivery, Group, Position, Visit};
 pub use id::EntryId;
-pub use log::{Cursor, Entry, Log};
+pub use log::{Cursor, Entry, Log, varint};
 pub use pending::{Owner, Pending, PendingList};
 pub use stream::{Counters, References, Stream, Threshold, Trim};
 pub use tokens::{Token, TokenWindow, Tokens};

@@ -12,7 +12,7 @@ mod tail;
 #[cfg(test)]
 mod tests;
 mod text;
-mod varint;
+pub mod varint;
 mod word;
 
 use std::ops::{ControlFlow, RangeInclusive};
@@ -77,6 +77,12 @@ impl Log {
     #[inline]
     pub fn allocated_bytes(&self) -> usize {
         self.sealed.allocated_bytes() + self.tail.allocated_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn warm(&self) {
+        std::hint::black_box((self.last_id, self.sealed.len()));
+        self.tail.warm();
     }
 
     /// Adds an entry of alternating fields and values. `id` must be above [`Self::last_id`].
@@ -229,16 +235,27 @@ impl Log {
         self.sealed.blocks().chain(tail.map(|block| (block, Marks::NONE)))
     }
 
-    /// Adds one item of [`Self::blocks`] to the end.
-    pub fn append_block(&mut self, block: Block, deleted: Marks) -> Result<(), CorruptBlock> {
+    /// Whether an item of [`Self::blocks`] can follow the log's end. If so, how many entries it
+    /// has, and the last one's ID.
+    pub fn check_block(
+        &self,
+        block: &Block,
+        deleted: &Marks,
+    ) -> Result<(usize, EntryId), CorruptBlock> {
         let ids = block.ids();
         let last_row = deleted.live_rows(0..ids.len()).next_back().ok_or(CorruptBlock)?;
-        let (first_id, last_id) = (ids.get(0), ids.get(last_row));
-        if Some(first_id) <= self.last_id() || deleted.count() != deleted.count_before(ids.len()) {
+        if Some(ids.get(0)) <= self.last_id() || deleted.count() != deleted.count_before(ids.len())
+        {
             return Err(CorruptBlock);
         }
+        Ok((ids.len() - deleted.count(), ids.get(last_row)))
+    }
+
+    /// Adds one item of [`Self::blocks`] to the end.
+    pub fn append_block(&mut self, block: Block, deleted: Marks) -> Result<(), CorruptBlock> {
+        let (_, last_id) = self.check_block(&block, &deleted)?;
         self.seal();
-        self.sealed.vacate(first_id);
+        self.sealed.vacate(block.ids().get(0));
         self.sealed.push(block, deleted);
         self.last_id = last_id;
         Ok(())

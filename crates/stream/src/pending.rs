@@ -20,7 +20,7 @@ const SPARE_ENTRIES: usize = 32;
 
 /// Stands for one consumer of a group. Numbers are never used twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Owner(pub(crate) u64);
+pub struct Owner(pub u64);
 
 impl Owner {
     /// Owns the entries that were released, which are claimed before all others.
@@ -141,7 +141,7 @@ impl PendingList {
     /// Adds or replaces an entry. It goes behind all others of the same time.
     #[inline]
     pub(crate) fn put(&mut self, id: EntryId, owner: Owner, delivered_at: i64, deliveries: u64) {
-        self.turns += 1;
+        self.turns = self.turns.wrapping_add(1);
         let pending = Pending { id, owner, delivered_at, deliveries, turn: self.turns };
         match &mut self.backlog {
             Some(backlog) if backlog.covers(id) => backlog.replace(pending),
@@ -152,6 +152,13 @@ impl PendingList {
             }
             _ => self.put_among_recent(pending),
         }
+    }
+
+    /// Adds an entry that was saved, with its turn.
+    pub(crate) fn load(&mut self, pending: Pending) {
+        let turns = std::mem::replace(&mut self.turns, pending.turn.wrapping_sub(1));
+        self.put(pending.id, pending.owner, pending.delivered_at, pending.deliveries);
+        self.turns = self.turns.max(turns);
     }
 
     fn put_among_recent(&mut self, pending: Pending) {

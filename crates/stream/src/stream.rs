@@ -9,8 +9,11 @@ mod trim;
 
 use collections::SortedMap;
 
+use crate::log::{Block, Marks};
 use crate::name::Name;
-use crate::{Claim, Delivery, EntryId, Group, Log, Owner, Pending, Position, Tokens, Visit};
+use crate::{
+    Claim, Consumer, Delivery, EntryId, Group, Log, Owner, Pending, Position, Tokens, Visit,
+};
 use trim::{Needs, Sweep};
 pub use trim::{References, Threshold, Trim};
 
@@ -47,6 +50,13 @@ impl Stream {
     #[inline]
     pub fn counters(&self) -> &Counters {
         &self.counters
+    }
+
+    /// Loads what the commonest commands use into the cache.
+    #[inline]
+    pub fn warm(&self) {
+        std::hint::black_box((self.counters.last_id, self.tokens.is_some()));
+        self.log.warm();
     }
 
     pub fn tokens(&self) -> &Tokens {
@@ -205,6 +215,23 @@ impl Stream {
         let Self { log, counters, groups, .. } = self;
         change_group(groups, group, |group| {
             group.pending.skip_while(|id| is_gone(log, counters, id));
+        });
+    }
+
+    /// Adds saved entries, which [`Log::check_block`] has accepted. The counters must cover them.
+    pub fn load_block(&mut self, block: Block, deleted: Marks) {
+        self.log.append_block(block, deleted).expect("a checked block");
+    }
+
+    /// Adds a saved consumer, whose name and number are both new.
+    pub fn load_consumer(&mut self, group: &[u8], name: &[u8], consumer: Consumer) {
+        self.change_group(group, |group| group.add_consumer(name, consumer));
+    }
+
+    /// Adds saved pending entries, in order of ID, whose owners exist.
+    pub fn load_pending(&mut self, group: &[u8], entries: &[Pending]) {
+        self.change_group(group, |group| {
+            entries.iter().for_each(|entry| group.pending.load(*entry))
         });
     }
 

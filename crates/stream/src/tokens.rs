@@ -71,8 +71,10 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    pub const DEFAULT_WINDOW: TokenWindow = TokenWindow { seconds: 100, tokens: 100 };
+
     pub(crate) const NONE: Self = Self {
-        window: TokenWindow { seconds: 100, tokens: 100 },
+        window: Self::DEFAULT_WINDOW,
         producers: SortedMap::new(),
         oldest_ms: u64::MAX,
         len: 0,
@@ -104,6 +106,15 @@ impl Tokens {
 
     pub fn get(&self, token: Token) -> Option<EntryId> {
         self.producers.get(token.producer)?.ids.get(token.key).copied()
+    }
+
+    /// Each producer's tokens, oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = (Token<'_>, EntryId)> {
+        self.producers.iter().flat_map(|(name, producer)| {
+            producer.queue.iter().map(|(_, (key, _))| {
+                (Token { producer: name, key }, *producer.ids.get(key).expect("a queued key"))
+            })
+        })
     }
 
     /// Rounded up to a second, so that a busy stream seldom moves its timer.
@@ -141,6 +152,11 @@ impl Tokens {
 
     pub fn count_duplicate(&mut self) {
         self.duplicates += 1;
+    }
+
+    /// Restores the counts, once the saved tokens are recorded. `added` must not go down.
+    pub fn load_counts(&mut self, added: u64, duplicates: u64) {
+        (self.added, self.duplicates) = (added, duplicates);
     }
 
     /// Forgets all tokens.

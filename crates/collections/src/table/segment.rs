@@ -59,6 +59,14 @@ impl<V: Clone> Segment<V> {
         usize::from(self.0.header.len)
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        !self.0.is_unique()
+    }
+
+    pub(super) fn allocated_bytes(&self) -> usize {
+        size_of_val::<Body<V>>(&self.0)
+    }
+
     #[inline]
     pub(super) fn find(&self, hash: KeyHash, matches: impl Fn(&Record<V>) -> bool) -> Option<u16> {
         for at in probe(hash, self.0.header.buckets) {
@@ -70,6 +78,12 @@ impl<V: Clone> Segment<V> {
             }
         }
         None
+    }
+
+    #[inline]
+    pub(super) fn guess(&self, hash: KeyHash) -> Option<Record<'_, V>> {
+        let bucket = &self.0.slice[probe(hash, self.0.header.buckets).next()?..][..BUCKET_BYTES];
+        Some(self.record(offset_in(bucket, lanes_tagged(bucket, tag(hash)).next()?)))
     }
 
     #[inline(always)]

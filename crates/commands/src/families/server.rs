@@ -2,17 +2,18 @@
 
 mod info;
 mod introspection;
+mod saving;
 mod syntax;
 
 use keyspace::{Counters, Db};
 use resp::Reply;
 
 use crate::command::{ALL_MUST_SUCCEED, ON_ALL_NODES, commands};
-use crate::{Args, Command, Error, Node, Result, Session, glob};
+use crate::{Args, Command, Node, Result, Session, glob};
 
 pub use info::Lines;
 
-pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS];
+pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, saving::COMMANDS];
 pub const INTROSPECTION: &[&[Command]] = &[introspection::COMMANDS];
 
 commands! {
@@ -42,13 +43,6 @@ commands! {
 
     /// Returns the node's clock, as Unix seconds and microseconds.
     "time" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(time) }
-
-    /// Stops the node.
-    "shutdown" "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]" {
-        arity: -1,
-        flags: [Admin, NoScript, Loading, Stale, NoMulti, AllowBusy],
-        run: Session(shutdown),
-    }
 }
 
 fn config_get(node: &Node, _: &mut Session, args: Args, reply: &mut Reply) -> Result {
@@ -92,24 +86,4 @@ fn time(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
     reply.bulk((session.now / 1000).to_string());
     reply.bulk((session.now % 1000 * 1000).to_string());
     Ok(())
-}
-
-fn shutdown(node: &Node, session: &mut Session, mut args: Args, _: &mut Reply) -> Result {
-    let mut given = [false; 5];
-    while args.remaining() > 0 {
-        let options = [("SAVE", 0), ("NOSAVE", 1), ("NOW", 2), ("FORCE", 3), ("ABORT", 4)];
-        given[args.choice(&options).ok_or(Error::SYNTAX)?] = true;
-    }
-    match given {
-        [false, false, false, false, true] => Err(Error::new("ERR No shutdown in progress.")),
-        [true, true, ..] | [.., true] => Err(Error::SYNTAX),
-        [true, ..] => {
-            Err(Error::new("ERR SHUTDOWN SAVE needs snapshots, which this release lacks"))
-        }
-        _ => {
-            session.closing = true;
-            node.host.shut_down();
-            Ok(())
-        }
-    }
 }

@@ -72,9 +72,11 @@ impl FrontEnd {
         let Some(connection) = self.connections.get_mut(id.0) else { return };
         if let (State::Blocked, Some(blocked)) = (connection.state, &connection.blocked) {
             if let Some(answer) = blocked.ticket.take_answer() {
+                let (start, rests_on) = (connection.output.reply.mark(), blocked.ticket.rests_on());
                 if !blocked.muted {
                     connection.output.reply.append(answer);
                 }
+                self.hold(id, start, rests_on);
                 self.stop_waiting(id);
                 self.resume(id);
             } else if connection.input_ended && blocked.ticket.claim() {

@@ -75,6 +75,8 @@ pub(super) struct Connection {
     pub(super) input_ended: bool,
     /// Its commands wait until the client has read more of its replies.
     pub(super) is_stalled: bool,
+    /// Its next command is a write that the ledger has not admitted.
+    pub(super) is_parked: bool,
     pub(super) is_runnable: bool,
     pub(super) is_changed: bool,
 }
@@ -91,6 +93,7 @@ impl Connection {
             commands: 0,
             input_ended: false,
             is_stalled: false,
+            is_parked: false,
             is_runnable: false,
             is_changed: false,
         }
@@ -101,7 +104,7 @@ impl Connection {
     }
 
     pub(super) fn interest(&self) -> Interest {
-        let is_working = self.state == State::InFlight || self.is_runnable;
+        let is_working = self.state == State::InFlight || self.is_runnable || self.is_parked;
         if self.session.closing || self.input_ended {
             let is_done = !is_working && self.state == State::Ready && self.output.is_empty();
             return if is_done { Interest::Close } else { Interest::Wait };

@@ -1,8 +1,8 @@
 //! Turns a connection's input into commands, and runs or routes each one.
 
-use commands::{Registered, Registry, Result, Run, Session, Ticket, respond};
-use keyspace::Millis;
-use resp::{Output, Words};
+use commands::{Error, Flag, Registered, Registry, Result, Run, Session, Ticket, respond};
+use keyspace::Group;
+use resp::{MAX_REQUESTS, Output, RequestParser, Requests, Words};
 
 use super::blocked::Blocked;
 use super::connection::{Connection, State};
@@ -11,13 +11,21 @@ use super::{ConnectionId, FrontEnd};
 use crate::Engine;
 use crate::batch::Call;
 use crate::checkpoint::Tag;
-use crate::route::{Route, ShardSet, Target, route};
-use crate::station::Shard;
+use crate::ledger::Admission;
+use crate::route::{Plain, Route, ShardSet, Target, route};
+use crate::station::{Shard, Stamp};
 
 /// Commands that a connection runs, or has in flight, before the others get their turn.
 const MAX_RUN_COMMANDS: usize = 1024;
 /// What a command with a reply of any size counts for, toward that limit.
 const BULKY_WEIGHT: usize = 128;
+/// Fewer keys than this have too few cache misses to overlap.
+const MIN_WARMED_KEYS: usize = 4;
+
+const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
+const DISK_FULL: Error = Error::new(
+    "MISCONF The disk has no room for the journal. Writes are refused until there is space.",
+);
 
 /// How a connection's commands are travelling. It only ever moves down this list, which keeps them
 /// in order: a round's batches run before its loan.
@@ -48,7 +56,11 @@ struct Dispatcher<'a> {
     blocked: &'a mut Option<Blocked>,
     commands: &'a mut u64,
     /// Read after the socket and before the shard's queue, as the order of stamps requires.
-    now: Millis,
+    stamp: Stamp,
+    credit: &'a mut u64,
+    /// The group that the replies written so far rest on.
+    rests_on: Group,
+    is_parked: bool,
     held: Option<Box<Shard>>,
     travel: Travel,
     weight: usize,
@@ -62,7 +74,7 @@ impl FrontEnd {
         if connection.session.closing || connection.session.client.is_killed() {
             return self.mark_changed(id);
         }
-        if connection.state == State::Ready && !connection.is_runnable {
+        if connection.state == State::Ready && !connection.is_runnable && !connection.is_parked {
             self.run_requests(id, fresh);
         } else {
             connection.input.append(fresh);
@@ -85,7 +97,8 @@ impl FrontEnd {
             input.append(fresh);
         }
         let bytes = if is_buffered { input.unread() } else { fresh };
-        let commands_before = *commands;
+        let (commands_before, first_reply) = (*commands, output.reply.mark());
+        self.engine.ledger.pin(self.thread);
         let mut dispatcher = Dispatcher {
             engine: &self.engine,
             thread: self.thread,
@@ -95,29 +108,20 @@ impl FrontEnd {
             output,
             blocked,
             commands,
-            now: self.engine.now(),
+            stamp: self.engine.stamp(),
+            credit: &mut self.waits.credit,
+            rests_on: 0,
+            is_parked: false,
             held: None,
             travel: Travel::InPlace,
             weight: 0,
             last_command: None,
         };
-        let mut consumed = 0;
-        while dispatcher.weight < MAX_RUN_COMMANDS && !dispatcher.output.is_backed_up() {
-            let (flow, length) = match parser.parse(&bytes[consumed..]) {
-                Ok(None) => break,
-                Ok(Some(request)) => (dispatcher.dispatch(request.words), request.consumed_bytes),
-                Err(error) => (dispatcher.hang_up(Some(format!("ERR Protocol error: {error}"))), 0),
-            };
-            if flow != Flow::Later {
-                consumed += length;
-            }
-            if flow != Flow::Continue {
-                break;
-            }
-        }
-        let Dispatcher { held, travel, weight, now, last_command, .. } = dispatcher;
+        let consumed = dispatcher.dispatch_all(parser, bytes);
+        let Dispatcher { held, travel, weight, stamp, rests_on, is_parked, last_command, .. } =
+            dispatcher;
         if let Some(mut shard) = held {
-            shard.executor(&self.engine.node, now).finish(weight);
+            shard.executor(&self.engine, stamp).finish(weight);
             self.engine.release(shard);
         }
 
@@ -128,7 +132,7 @@ impl FrontEnd {
         }
         parser.trim();
         self.engine.node.traffic[self.thread].commands.add((*commands - commands_before) as usize);
-        session.client.mark_active(now);
+        session.client.mark_active(stamp.time);
         let mut details = session.client.details();
         details.last_command = last_command.or(details.last_command);
         details.commands = *commands;
@@ -143,21 +147,89 @@ impl FrontEnd {
             self.start_waiting(id);
         } else if connection.output.is_backed_up() {
             connection.is_stalled = true;
+        } else if is_parked {
+            self.park(id);
         } else if weight >= MAX_RUN_COMMANDS {
             self.resume(id);
         }
+        self.hold(id, first_reply, rests_on);
     }
 }
 
 impl Dispatcher<'_> {
+    /// Returns how many bytes of `input` it has dealt with.
+    fn dispatch_all(&mut self, parser: &mut RequestParser, input: &[u8]) -> usize {
+        let mut consumed = 0;
+        while consumed < input.len() && self.has_room() {
+            let requests = match parser.parse(&input[consumed..]) {
+                Ok(requests) if requests.len() > 0 => requests,
+                Ok(_) => break,
+                Err(error) => {
+                    self.hang_up(Some(format!("ERR Protocol error: {error}")));
+                    break;
+                }
+            };
+            let plain = self.look_ahead(requests.clone());
+            for (request, plain) in requests.zip(&plain) {
+                self.weight += 1;
+                let flow = match plain {
+                    Some(plain) => self.send(plain.command, plain.route(), request.words),
+                    None => self.dispatch(request.words),
+                };
+                if flow != Flow::Later {
+                    consumed += request.bytes;
+                }
+                if flow != Flow::Continue || !self.has_room() {
+                    return consumed;
+                }
+            }
+        }
+        consumed
+    }
+
     #[inline]
+    fn has_room(&self) -> bool {
+        self.weight < MAX_RUN_COMMANDS && !self.output.is_backed_up()
+    }
+
+    /// Routes the plain requests, and warms the keys of those that are about to run in place.
+    #[inline]
+    fn look_ahead(&mut self, requests: Requests) -> [Option<Plain>; MAX_REQUESTS] {
+        let (node, count, mut plain) = (&self.engine.node, requests.len(), [None; MAX_REQUESTS]);
+        if !node.is_loading() {
+            plain
+                .iter_mut()
+                .zip(requests)
+                .for_each(|(plain, next)| *plain = Plain::of(node, next.words));
+        }
+        let (thread, db) = (self.thread, self.session.db);
+        let local = plain[..count].iter().flatten().take_while(|plain| plain.shard == thread);
+        if local.clone().count() >= MIN_WARMED_KEYS
+            && let Some(shard) = self.own_shard()
+        {
+            shard.keyspace.warm(local.map(|plain| (db, plain.key.1)));
+        }
+        plain
+    }
+
+    /// The thread's shard, if commands may run on it in place.
+    #[inline]
+    fn own_shard(&mut self) -> Option<&mut Shard> {
+        if self.held.is_none() && self.travel == Travel::InPlace {
+            self.held = self.engine.hold(self.thread);
+        }
+        self.held.as_deref_mut().filter(|_| self.travel == Travel::InPlace)
+    }
+
     fn dispatch(&mut self, words: Words) -> Flow {
-        self.weight += 1;
         if words.is_empty() {
             return Flow::Continue;
         }
         let node = &self.engine.node;
-        let resolved = Registry::get().resolve(words);
+        let resolved = Registry::get().resolve(words).and_then(|command| {
+            let must_wait = node.is_loading() && !command.command.has(Flag::Loading);
+            if must_wait { Err(LOADING) } else { Ok(command) }
+        });
         match resolved.and_then(|command| Ok((command, route(node, command, words, self.thread)?)))
         {
             Ok((command, Route { target: Target::Session, .. })) => {
@@ -169,8 +241,18 @@ impl Dispatcher<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, command: &'static Registered, route: Route, words: Words) -> Flow {
+        if command.is_write {
+            match self.engine.ledger.admit(self.credit, words.framed_len() as u64) {
+                Admission::Granted => {}
+                Admission::Refused => return self.run_here(Err(DISK_FULL), words),
+                Admission::Later => {
+                    self.is_parked = true;
+                    return Flow::Later;
+                }
+            }
+        }
         let (client, protocol) = (&self.session.client, self.output.reply.protocol);
         let call = Call {
             command,
@@ -188,24 +270,21 @@ impl Dispatcher<'_> {
         }
 
         if matches!(route.target, Target::Shard(shard) if shard == self.thread)
-            && self.travel == Travel::InPlace
+            && self.own_shard().is_some()
+            && let Some(shard) = &mut self.held
         {
-            if self.held.is_none() {
-                self.held = self.engine.hold(self.thread);
+            let reply = &mut self.output.reply;
+            let start = reply.mark();
+            let ran = shard.executor(self.engine, self.stamp).run(&call, words, reply);
+            self.rests_on = self.rests_on.max(ran.rests_on);
+            if muted {
+                reply.rewind(start);
             }
-            if let Some(shard) = &mut self.held {
-                let reply = &mut self.output.reply;
-                let start = reply.mark();
-                let waiting = shard.executor(&self.engine.node, self.now).run(&call, words, reply);
-                if muted {
-                    reply.rewind(start);
-                }
-                let (Some(waiting), Some(ticket)) = (waiting, call.ticket) else {
-                    return Flow::Continue;
-                };
-                self.blocked.insert(Blocked::new(ticket, muted)).add(*waiting);
-                return Flow::Last;
-            }
+            let Some((waiting, ticket)) = ran.waiting.zip(call.ticket) else {
+                return Flow::Continue;
+            };
+            self.blocked.insert(Blocked::new(ticket, muted)).add(*waiting);
+            return Flow::Last;
         }
         self.add_to_round(call, route.target, words, muted)
     }
@@ -245,7 +324,7 @@ impl Dispatcher<'_> {
             (&self.engine.node, &mut *self.session, &mut self.output.reply);
         let start = reply.mark();
         *self.commands += 1;
-        session.now = self.now;
+        session.now = self.stamp.time;
         respond(reply, |reply| {
             let registered = command?;
             let Run::Session(handler) = registered.command.run else { unreachable!("routed here") };
@@ -253,10 +332,12 @@ impl Dispatcher<'_> {
             session.client.details().last_command = Some(registered.command.name);
             handler(node, session, registered.args(words), reply)
         });
-        if session.take_muted() {
+        let muted = session.take_muted();
+        if muted {
             reply.rewind(start);
         }
-        if session.closing { Flow::Last } else { Flow::Continue }
+        *self.blocked = session.awaited.take().map(|ticket| Blocked::new(ticket, muted));
+        if session.closing || self.blocked.is_some() { Flow::Last } else { Flow::Continue }
     }
 
     /// Ends the connection after its earlier replies, and an error if one is given.

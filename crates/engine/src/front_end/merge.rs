@@ -1,6 +1,7 @@
 //! Hands a finished round's replies to their connections, merging those of split commands.
 
 use commands::Merge;
+use keyspace::Group;
 use resp::{Reply, parse_integer};
 
 use super::FrontEnd;
@@ -23,17 +24,19 @@ impl FrontEnd {
             let id = steps[0].0.connection;
             let connection = &mut self.connections[id.0];
             let (reply, mut is_waiting) = (&mut connection.output.reply, false);
+            let (first, mut rests_on) = (reply.mark(), 0);
             for &(step, source) in steps {
                 let (start, blocked) = (reply.mark(), connection.blocked.as_mut());
-                match source {
+                let group = match source {
                     Source::Part(part) => {
                         take_whole(part_mut(&mut round.parts, part), blocked, reply)
                     }
                     Source::Split { merge, count } => {
                         let parts = split_parts.split_off(..count as usize).expect("recorded");
-                        take_split(&mut round.parts, parts, merge, blocked, reply);
+                        take_split(&mut round.parts, parts, merge, blocked, reply)
                     }
-                }
+                };
+                rests_on = group.max(rests_on);
                 is_waiting = step.may_block && reply.mark() == start;
                 if step.muted {
                     reply.rewind(start);
@@ -46,6 +49,7 @@ impl FrontEnd {
                 self.close(id);
                 continue;
             }
+            self.hold(id, first, rests_on);
             if is_waiting {
                 self.start_waiting(id);
                 self.attend(id);
@@ -64,13 +68,15 @@ fn part_mut(parts: &mut Parts, part: u8) -> &mut Batch {
     parts[usize::from(part)].as_mut().expect("the round is whole")
 }
 
+/// Returns the group that the reply rests on.
 #[inline]
-fn take_whole(batch: &mut Batch, blocked: Option<&mut Blocked>, reply: &mut Reply) {
+fn take_whole(batch: &mut Batch, blocked: Option<&mut Blocked>, reply: &mut Reply) -> Group {
     let outcome = batch.next_outcome();
     reply.take_from(&mut batch.replies, &outcome.reply, 0);
-    if let Some(waiting) = outcome.waiting {
+    if let Some(waiting) = outcome.ran.waiting {
         blocked.expect("it may block").add(*waiting);
     }
+    outcome.ran.rests_on
 }
 
 /// Writes nothing if every part is waiting. If only some are, the others' replies stand.
@@ -80,18 +86,19 @@ fn take_split(
     merge: Merge,
     mut blocked: Option<&mut Blocked>,
     reply: &mut Reply,
-) {
+) -> Group {
     let start = reply.mark();
     let header = match merge {
         Merge::Concat => Some(reply.open_array()),
         Merge::Pairs => Some(reply.open_pairs()),
         Merge::Sum | Merge::AllOk => None,
     };
-    let (mut total, mut waiting_parts, mut error) = (0, 0, None);
+    let (mut total, mut waiting_parts, mut error, mut rests_on) = (0, 0, None, 0);
     for &part in parts {
         let batch = part_mut(batches, part);
         let outcome = batch.next_outcome();
-        if let Some(waiting) = outcome.waiting {
+        rests_on = outcome.ran.rests_on.max(rests_on);
+        if let Some(waiting) = outcome.ran.waiting {
             blocked.as_mut().expect("it may block").add(*waiting);
             waiting_parts += 1;
             continue;
@@ -121,4 +128,5 @@ fn take_split(
             }
         }
     }
+    rests_on
 }

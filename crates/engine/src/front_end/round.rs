@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use commands::{KeyRange, Merge};
-use keyspace::Slot;
+use keyspace::{Address, Group};
 use resp::Words;
 use slab::Slab;
 
 use super::ConnectionId;
 use crate::Engine;
 use crate::batch::{Batch, Call, Origin};
-use crate::loan::Loan;
+use crate::loan::{Loan, Purpose};
 use crate::route::ShardSet;
 use crate::station::Work;
 use crate::waiters::Registration;
@@ -19,7 +19,7 @@ use crate::waiters::Registration;
 const MAX_ROUND_COMMANDS: usize = 2048;
 const MAX_ROUND_BYTES: usize = 1 << 20;
 /// Running this many commands of another shard costs less than waking its owner and being woken.
-const MAX_BORROW_COMMANDS: usize = 64;
+const MAX_BORROW_COMMANDS: usize = 512;
 /// Finished rounds that are kept for their buffers.
 const MAX_SPARE_ROUNDS: usize = 4;
 
@@ -50,11 +50,13 @@ pub(super) struct Round {
     batched: ShardSet,
     lent: ShardSet,
     away: usize,
+    /// No later than the group that it is stamped with.
+    group: Group,
 }
 
 impl Round {
     fn new(shard_count: usize) -> Self {
-        let (steps, split_parts, batched, lent, away) = Default::default();
+        let (steps, split_parts, batched, lent, away, group) = Default::default();
         Self {
             parts: (0..=shard_count).map(|_| None).collect(),
             steps,
@@ -62,6 +64,7 @@ impl Round {
             batched,
             lent,
             away,
+            group,
         }
     }
 
@@ -80,9 +83,9 @@ impl Round {
         words: Words,
     ) {
         for position in range.positions() {
-            let slot = Slot::of(words.at(position));
-            let shard = slot.shard(self.loan_part());
-            let part = Call { first_key: Some((range.first as u32, slot)), ..call.clone() };
+            let address = Address::of(words.at(position));
+            let shard = address.slot.shard(self.loan_part());
+            let part = Call { first_key: Some((range.first as u32, address)), ..call.clone() };
             self.batch(shard).push_part(part, words, range, position);
             self.split_parts.push(shard as u8);
         }
@@ -101,7 +104,7 @@ impl Round {
     }
 
     #[inline]
-    fn batch(&mut self, shard: usize) -> &mut Batch {
+    pub(super) fn batch(&mut self, shard: usize) -> &mut Batch {
         self.batched.add(ShardSet::only(shard));
         self.parts[shard].get_or_insert_default()
     }
@@ -119,6 +122,8 @@ impl Round {
     }
 
     fn publish(&mut self, engine: &Engine, thread: usize, round: usize) {
+        engine.ledger.pin(thread);
+        self.group = engine.ledger.open_group();
         let (batched, lent) = (std::mem::take(&mut self.batched), std::mem::take(&mut self.lent));
         let (loan_part, mut handed_over) = (self.loan_part(), ShardSet::default());
         let mut send_off = |part: usize| {
@@ -126,12 +131,13 @@ impl Round {
             batch.origin = Origin { thread, round, part };
             self.away += 1;
             // A loan is quickest if one thread gathers all its shards.
-            if part != thread && batch.len() > MAX_BORROW_COMMANDS && lent.is_empty() {
+            if part != thread && batch.len() > *BORROW && lent.is_empty() {
                 handed_over.add(ShardSet::only(part));
             }
             batch
         };
-        let loan = (!lent.is_empty()).then(|| Arc::new(Loan::new(send_off(loan_part), lent.len())));
+        let loan = (!lent.is_empty())
+            .then(|| Arc::new(Loan::new(Purpose::Commands(send_off(loan_part)), lent.len())));
         let mut batches = batched.iter().map(|shard| (shard, Work::Run(send_off(shard))));
         if batched.len() == 1 && loan.is_none() {
             let (shard, work) = batches.next().expect("counted");
@@ -145,7 +151,9 @@ impl Round {
         handed_over.iter().for_each(|shard| engine.hand_over(shard));
         let mut involved = batched;
         involved.add(lent);
-        involved.without(handed_over).iter().for_each(|shard| engine.borrow(shard));
+        // Its own shard comes first. What the owners haven't begun by then isn't worth waiting for.
+        let others = involved.without(ShardSet::only(thread));
+        involved.without(others).iter().chain(others.iter()).for_each(|shard| engine.borrow(shard));
     }
 }
 
@@ -172,6 +180,10 @@ impl Rounds {
 
     pub(super) fn has_unpublished(&self) -> bool {
         self.open.is_some()
+    }
+
+    pub(super) fn oldest_group(&self) -> Option<Group> {
+        self.away.iter().map(|(_, round)| round.group).min()
     }
 
     pub(super) fn publish_if_full(&mut self, engine: &Engine) {
@@ -205,3 +217,6 @@ impl Rounds {
         }
     }
 }
+static BORROW: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+    std::env::var("B").map_or(MAX_BORROW_COMMANDS, |b| b.parse().unwrap())
+});

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
-use commands::{Endpoints, Host, Node};
+use commands::{Done, Endpoints, Host, Node, Snapshot};
 use keyspace::{Garbage, Millis};
 use resp::{Frame, Output, encode_request};
 
@@ -44,6 +44,8 @@ impl Environment for Arc<World> {
         self.woken[thread].store(true, Relaxed);
     }
 
+    fn wake_journal(&self) {}
+
     fn dispose(&self, _: Garbage) {}
 }
 
@@ -60,7 +62,19 @@ impl Host for World {
         Vec::new()
     }
 
-    fn shut_down(&self) {}
+    fn save(&self, done: Done) {
+        done(Err("the simulation has no disk".into()));
+    }
+
+    fn start_snapshot(&self, _: Snapshot) -> bool {
+        false
+    }
+
+    fn saved_at(&self) -> Millis {
+        0
+    }
+
+    fn shut_down(&self, _: Option<bool>, _: bool, _: Done) {}
 }
 
 pub(super) fn encode(line: &str) -> Vec<u8> {

@@ -8,6 +8,7 @@ use super::{Setting, Settings};
 use crate::text_file::for_each_line;
 
 pub fn read_file(path: &Path, settings: &mut Settings) -> Result<()> {
+    let mut schedule = Vec::new();
     for_each_line(path, |line| {
         let words = resp::split_line(line.as_bytes())?;
         let words = words.words().iter().map(str::from_utf8).collect::<Result<Vec<_>, _>>()?;
@@ -22,6 +23,13 @@ pub fn read_file(path: &Path, settings: &mut Settings) -> Result<()> {
                 "{name} has too many values; quote one with spaces, and give a comment its own line"
             );
         }
-        (setting.set)(settings, &values.join(" ")).map_err(|reason| anyhow!("{name}: {reason}"))
+        let mut value = values.join(" ");
+        if setting.name == "save" {
+            // As in Redis, these lines add up, and an empty one starts over.
+            schedule =
+                if value.is_empty() { Vec::new() } else { [&schedule[..], &[value]].concat() };
+            value = schedule.join(" ");
+        }
+        (setting.set)(settings, &value).map_err(|reason| anyhow!("{name}: {reason}"))
     })
 }

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
+use persistence::{Fsync, SavePoint};
 use tracing::level_filters::LevelFilter;
 
 pub trait Value: Sized {
@@ -117,16 +118,13 @@ impl Value for LogLevel {
 
     fn parse(text: &str) -> Result<Self, String> {
         let levels = [
-            Self("debug", LevelFilter::TRACE),
-            Self("verbose", LevelFilter::DEBUG),
-            Self("notice", LevelFilter::INFO),
-            Self("warning", LevelFilter::WARN),
-            Self("nothing", LevelFilter::OFF),
+            ("debug", LevelFilter::TRACE),
+            ("verbose", LevelFilter::DEBUG),
+            ("notice", LevelFilter::INFO),
+            ("warning", LevelFilter::WARN),
+            ("nothing", LevelFilter::OFF),
         ];
-        levels.into_iter().find(|level| level.0.eq_ignore_ascii_case(text)).ok_or_else(|| {
-            let names = levels.map(|level| level.0).join(", ");
-            format!("argument(s) must be one of the following: {names}")
-        })
+        choose(text, &levels).map(|(name, level)| Self(name, level))
     }
 
     fn show(&self) -> String {
@@ -134,33 +132,86 @@ impl Value for LogLevel {
     }
 }
 
-#[derive(Clone)]
-pub struct NoJournal;
+const FSYNC_NAMES: [(&str, Fsync); 3] =
+    [("everysec", Fsync::EverySecond), ("always", Fsync::Always), ("no", Fsync::Never)];
 
-impl Value for NoJournal {
-    const PLACEHOLDER: &str = "no";
+impl Value for Fsync {
+    const PLACEHOLDER: &str = "WHEN";
 
     fn parse(text: &str) -> Result<Self, String> {
-        if bool::parse(text)? { Err("this release has no journal".into()) } else { Ok(Self) }
+        choose(text, &FSYNC_NAMES).map(|(_, fsync)| fsync)
     }
 
     fn show(&self) -> String {
-        false.show()
+        FSYNC_NAMES.iter().find(|(_, fsync)| fsync == self).expect("all are named").0.into()
     }
 }
 
-#[derive(Clone)]
-pub struct NoSnapshots;
+fn choose<T: Copy>(text: &str, choices: &[(&'static str, T)]) -> Result<(&'static str, T), String> {
+    choices.iter().copied().find(|(name, _)| name.eq_ignore_ascii_case(text)).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|&(name, _)| name).collect();
+        format!("argument(s) must be one of the following: {}", names.join(", "))
+    })
+}
 
-impl Value for NoSnapshots {
-    const PLACEHOLDER: &str = "\"\"";
-    const MAX_WORDS: usize = 32;
+/// A size, with Redis's units: `1k` is 1000 and `1kb` is 1024.
+#[derive(Clone, Copy)]
+pub struct Bytes(pub u64);
+
+impl Value for Bytes {
+    const PLACEHOLDER: &str = "SIZE";
 
     fn parse(text: &str) -> Result<Self, String> {
-        if text.is_empty() { Ok(Self) } else { Err("this release takes no snapshots".into()) }
+        let (digits, unit) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let decimal =
+            [("", 1), ("b", 1), ("k", 1000), ("m", 1000_u64.pow(2)), ("g", 1000_u64.pow(3))];
+        let units = [&decimal[..], &[("kb", 1 << 10), ("mb", 1 << 20), ("gb", 1 << 30)]].concat();
+        let size = choose(unit, &units)
+            .ok()
+            .and_then(|(_, scale)| scale.checked_mul(digits.parse().ok()?));
+        size.map(Self).ok_or("argument must be a memory value".into())
     }
 
     fn show(&self) -> String {
-        String::new()
+        self.0.to_string()
+    }
+}
+
+/// `None` leaves it to whether the journal is on.
+#[derive(Clone)]
+pub struct Schedule(pub Option<Vec<SavePoint>>);
+
+impl Schedule {
+    pub const AUTOMATIC: &str = "auto";
+    const WITHOUT_JOURNAL: &str = "3600 1 300 100 60 10000";
+
+    pub fn resolved(&self, has_journal: bool) -> Self {
+        let usual = if has_journal { "" } else { Self::WITHOUT_JOURNAL };
+        if self.0.is_some() { self.clone() } else { Self::parse(usual).expect("a valid schedule") }
+    }
+}
+
+impl Value for Schedule {
+    const PLACEHOLDER: &str = "SECONDS CHANGES ...";
+    const MAX_WORDS: usize = 32;
+
+    fn parse(text: &str) -> Result<Self, String> {
+        if text.eq_ignore_ascii_case(Self::AUTOMATIC) {
+            return Ok(Self(None));
+        }
+        let point = |pair: &[&str]| {
+            let (seconds, changes) = (pair[0].parse().ok()?, pair.get(1)?.parse().ok()?);
+            (seconds > 0).then_some(SavePoint { seconds, changes })
+        };
+        let points =
+            text.split_whitespace().collect::<Vec<_>>().chunks(2).map(point).collect::<Option<_>>();
+        points.map(|points| Self(Some(points))).ok_or("Invalid save parameters".into())
+    }
+
+    fn show(&self) -> String {
+        let pairs =
+            self.0.iter().flatten().map(|point| format!("{} {}", point.seconds, point.changes));
+        pairs.collect::<Vec<_>>().join(" ")
     }
 }

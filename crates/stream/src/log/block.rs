@@ -45,6 +45,12 @@ impl std::error::Error for CorruptBlock {}
 #[derive(Clone)]
 pub struct Block(Arc<(Identity, Box<[u8]>)>);
 
+impl fmt::Debug for Block {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("Block").field(&self.identity()).finish()
+    }
+}
+
 impl Block {
     fn new(bytes: Box<[u8]>) -> Self {
         Self(Arc::new((Identity::fresh(), bytes)))

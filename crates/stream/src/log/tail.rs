@@ -108,6 +108,12 @@ impl Tail {
         self.bytes.capacity()
     }
 
+    /// Loads the two ends of the buffer, which an append reads and writes, into the cache.
+    #[inline]
+    pub fn warm(&self) {
+        std::hint::black_box((self.bytes.first().copied(), self.bytes.last().copied(), self.live));
+    }
+
     #[inline]
     fn names(&self) -> &[u8] {
         &self.bytes[..self.names_bytes as usize]

@@ -90,9 +90,8 @@ fn memory(_: &Node, _: &mut Db, lines: &mut Lines) {
     lines.add("maxmemory_policy", "noeviction");
 }
 
-fn persistence(_: &Node, _: &mut Db, lines: &mut Lines) {
-    lines.add("loading", 0);
-    lines.add("aof_enabled", 0);
+fn persistence(node: &Node, _: &mut Db, lines: &mut Lines) {
+    lines.add("loading", u8::from(node.is_loading()));
 }
 
 fn stats(node: &Node, db: &mut Db, lines: &mut Lines) {

@@ -51,6 +51,7 @@ const WIRE_FLAGS: &[(Flag, &str)] = &[
     (Flag::Stale, "stale"),
     (Flag::Fast, "fast"),
     (Flag::NoAuth, "no_auth"),
+    (Flag::NoAsyncLoading, "no_async_loading"),
     (Flag::NoMulti, "no_multi"),
     (Flag::AllowBusy, "allow_busy"),
 ];

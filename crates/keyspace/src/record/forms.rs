@@ -1,0 +1,103 @@
+//! Each change's number on disk, its fields in order, and the command that it is shown as.
+//!
+//! A number and its fields are fixed once released. A new kind of change takes a new number.
+
+use std::fmt::{self, Formatter};
+
+use super::field::{Field, Input};
+use crate::{Effect, GroupEffect as G, StreamEffect as S, TokenEffect as T};
+
+/// What a record does to its key.
+pub(crate) enum Change<'a> {
+    Effect(Effect<'a>),
+    /// Moves the value and deadline to this key.
+    Rename(&'a [u8]),
+    /// Empties the database. The key is empty.
+    Flush,
+}
+
+/// A shape serves as both the pattern that takes a change apart and the expression that builds it.
+macro_rules! forms {
+    ($($number:literal $command:literal [$($field:ident $keyword:literal),*] $shape:tt)*) => {
+        #[allow(unused_parens)]
+        impl<'a> Change<'a> {
+            #[inline]
+            pub(super) fn put(&self, out: &mut Vec<u8>) {
+                match self {
+                    $(shape!$shape => {
+                        out.push($number);
+                        $($field.put(out);)*
+                    })*
+                }
+            }
+
+            #[inline]
+            pub(super) fn take(input: &mut Input<'a>) -> Option<Self> {
+                match u8::take(input)? {
+                    $($number => {
+                        $(let $field = Field::take(input)?;)*
+                        Some(shape!$shape)
+                    })*
+                    _ => None,
+                }
+            }
+
+            pub(super) fn show(&self, key: &[u8], f: &mut Formatter) -> fmt::Result {
+                match self {
+                    $(shape!$shape => {
+                        f.write_str($command)?;
+                        if !matches!(self, Self::Flush) {
+                            key.show(f)?;
+                        }
+                        $($field.show_as($keyword, f)?;)*
+                    })*
+                }
+                Ok(())
+            }
+        }
+    };
+}
+
+macro_rules! shape {
+    (key $($effect:tt)*) => { Change::Effect($($effect)*) };
+    (stream $($effect:tt)*) => { shape!(key Effect::Stream($($effect)*)) };
+    (group $name:ident $($effect:tt)*) => { shape!(stream S::Group($name, $($effect)*)) };
+    (tokens $($effect:tt)*) => { shape!(stream S::Tokens($($effect)*)) };
+    ($($change:tt)*) => { $($change)* };
+}
+
+forms! {
+    1 "FLUSHDB" [] (Change::Flush)
+    2 "RENAME" [to ""] (Change::Rename(to))
+    3 "DEL" [] (key Effect::Delete)
+    4 "PERSIST" [] (key Effect::Expire(None))
+    5 "PEXPIREAT" [at ""] (key Effect::Expire(Some(at)))
+    6 "SET" [value "", deadline "PXAT"] (key Effect::Set { value, deadline })
+    7 "SETRANGE" [offset "", bytes ""] (key Effect::Overwrite { offset, bytes })
+
+    16 "XADD" [token "IDMP", trim "", id "", fields ""] (stream S::Append { id, fields, token, trim })
+    17 "XTRIM" [trim ""] (stream S::Trim(trim))
+    18 "XDEL" [ids ""] (stream S::Delete(ids))
+    19 "XDELREF" [id ""] (stream S::DropReferences(id))
+    20 "XSETID" [counters ""] (stream S::SetCounters(counters))
+    21 "XLOAD BLOCK" [block "", deleted ""] (stream S::LoadBlock(block, deleted))
+
+    32 "XGROUP SETID" [name "", position ""] (group name G::Place(position))
+    33 "XGROUP DESTROY" [name ""] (group name G::Destroy)
+    34 "XGROUP SEECONSUMER" [name "", visit ""] (group name G::See(visit))
+    35 "XGROUP DELCONSUMER" [name "", consumer ""] (group name G::RemoveConsumer(consumer))
+    36 "XREADGROUP" [name "", visit "", delivery ""] (group name G::Deliver(visit, delivery))
+    37 "XCLAIM" [name "", visit "", claims "", delivered_at "DELIVERED", is_active "ACTIVE"]
+        (group name G::Assign { visit, claims, delivered_at, is_active })
+    38 "XNACK" [name "", claim ""] (group name G::Release(claim))
+    39 "XACK" [name "", ids ""] (group name G::Acknowledge(ids))
+    40 "XGROUP SKIPDELETED" [name ""] (group name G::SkipDeleted)
+    41 "XLOAD CONSUMER" [name "", consumer "", state ""] (group name G::LoadConsumer(consumer, state))
+    42 "XLOAD PENDING" [name "", entries ""] (group name G::LoadPending(entries))
+
+    48 "XIDMPRECORD" [token "", id ""] (tokens T::Record(token, id))
+    49 "XIDMPDUPLICATE" [] (tokens T::CountDuplicate)
+    50 "XCFGSET" [window ""] (tokens T::SetWindow(window))
+    51 "XIDMPEXPIRE" [now "TIME"] (tokens T::Expire(now))
+    52 "XLOAD IDMP" [added "ADDED", duplicates "DUPLICATES"] (tokens T::LoadCounts { added, duplicates })
+}
