@@ -59,7 +59,19 @@ impl<K: Ord + Clone, V: Clone, S: Summary<K, V>> SortedMap<K, V, S> {
     where
         K: Borrow<Q>,
     {
-        self.floor(key).filter(|(found, _)| (*found).borrow() == key).map(|(_, value)| value)
+        let (found, value) = leaf::pair(self.root.prefix(&self.toward(key)).last()?);
+        (found.borrow() == key).then_some(value)
+    }
+
+    /// Leads to the only item that could have this key. A map of one, such as most streams' groups,
+    /// needs no ordering for that.
+    #[inline]
+    fn toward<'k, Q: Ord + ?Sized>(&self, key: &'k Q) -> impl Fn(&K) -> bool + use<'k, Q, K, V, S>
+    where
+        K: Borrow<Q>,
+    {
+        let is_single = matches!(&self.root, Node::Leaf(leaf) if leaf.len() == 1);
+        move |other| is_single || other.borrow() <= key
     }
 
     pub fn contains_key<Q: Ord + ?Sized>(&self, key: &Q) -> bool
@@ -172,7 +184,9 @@ impl<K: Ord + Clone, V: Clone, S: Summary<K, V>> SortedMap<K, V, S> {
     where
         K: Borrow<Q>,
     {
-        self.update_floor(key, |found, value| (found.borrow() == key).then(|| change(value)))?
+        self.root.update(&self.toward(key), |found, value| {
+            (found.borrow() == key).then(|| change(value))
+        })?
     }
 
     /// Changes the value of the last item whose key is at most `key`, and the summaries above it.
@@ -226,7 +240,8 @@ impl<K: Ord + Clone, V: Clone> SortedMap<K, V> {
     where
         K: Borrow<Q>,
     {
-        self.floor_mut(key).filter(|(found, _)| (*found).borrow() == key).map(|(_, value)| value)
+        let (found, value) = self.root.floor_mut(&self.toward(key))?;
+        (found.borrow() == key).then_some(value)
     }
 
     /// The last item whose key is at most `key`.

@@ -10,6 +10,7 @@ mod segment;
 mod tests;
 
 use std::hash::{BuildHasher, Hasher};
+use std::num::NonZeroU16;
 use std::sync::LazyLock;
 
 use triomphe::Arc;
@@ -51,7 +52,15 @@ fn child_index(position: u32, used_bits: u32) -> usize {
 #[derive(Clone, Copy)]
 pub struct Place {
     hash: KeyHash,
-    offset: u16,
+    /// Records follow the index, so this is never zero, and an optional place fits two registers.
+    offset: NonZeroU16,
+}
+
+impl Place {
+    #[inline]
+    fn new(hash: KeyHash, offset: u16) -> Self {
+        Self { hash, offset: NonZeroU16::new(offset).expect("records follow the index") }
+    }
 }
 
 /// Maps keys to short inline values or to objects, each with an optional deadline.
@@ -99,7 +108,7 @@ impl<V: Clone> Table<V> {
     #[inline]
     pub fn find_by(&self, hash: KeyHash, matches: impl Fn(&Record<V>) -> bool) -> Option<Place> {
         let offset = self.segment(hash)?.find(hash, matches)?;
-        Some(Place { hash, offset })
+        Some(Place::new(hash, offset))
     }
 
     /// The record that probably has this hash, found without comparing keys. It is for warming
@@ -115,16 +124,16 @@ impl<V: Clone> Table<V> {
         std::hint::black_box(self.segment(hash).map(Segment::len));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, place: Place) -> Record<'_, V> {
-        self.segment(place.hash).expect("a place lies in a segment").record(place.offset)
+        self.segment(place.hash).expect("a place lies in a segment").record(place.offset.get())
     }
 
     /// The record's object, unless its value is inline.
     #[inline]
     pub fn object_mut(&mut self, place: Place) -> Option<&mut V> {
         let (leaf, _) = self.leaf_mut(place.hash, 0);
-        leaf.as_segment().object_mut(place.offset)
+        leaf.as_segment().object_mut(place.offset.get())
     }
 
     /// Adds a key that the table doesn't hold.
@@ -152,7 +161,7 @@ impl<V: Clone> Table<V> {
         if leaf.is_empty() {
             *leaf = Self::leaf(Segment::with_room(1, bytes));
         }
-        Place { hash, offset: leaf.as_segment().insert(key, hash, value, deadline) }
+        Place::new(hash, leaf.as_segment().insert(key, hash, value, deadline))
     }
 
     /// Gives the key at `place` a new value and deadline. Returns the object that it displaced.
@@ -165,7 +174,7 @@ impl<V: Clone> Table<V> {
         deadline: Option<i64>,
     ) -> Option<V> {
         let (leaf, _) = self.leaf_mut(place.hash, 0);
-        leaf.as_segment().overwrite(place.offset, value, deadline).unwrap_or_else(|value| {
+        leaf.as_segment().overwrite(place.offset.get(), value, deadline).unwrap_or_else(|value| {
             let displaced = self.remove(*place);
             *place = self.insert(key, place.hash, value, deadline);
             displaced
@@ -180,7 +189,7 @@ impl<V: Clone> Table<V> {
     fn remove_below(&mut self, place: Place, used_bits: u32) -> Option<V> {
         let Node::Branch(Some(branch)) = &mut self.0 else {
             let segment = self.as_segment();
-            let object = segment.remove(place.hash, place.offset);
+            let object = segment.remove(place.hash, place.offset.get());
             if segment.len() == 0 {
                 *self = Self::default();
             }
@@ -311,7 +320,7 @@ impl<V: Clone> Table<V> {
         Self(Node::Leaf(segment))
     }
 
-    #[inline]
+    #[inline(always)]
     fn segment(&self, hash: KeyHash) -> Option<&Segment<V>> {
         let (mut table, mut used_bits) = (self, 0);
         loop {

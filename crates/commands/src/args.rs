@@ -57,13 +57,13 @@ impl<'a> Args<'a> {
     }
 
     /// Takes the next argument if it is `keyword`, in any letter case.
-    #[inline]
+    #[inline(always)]
     pub fn flag(&mut self, keyword: &str) -> bool {
         self.option(keyword, 0)
     }
 
     /// Takes `keyword` if it comes next and at least `values` arguments follow it.
-    #[inline]
+    #[inline(always)]
     pub fn option(&mut self, keyword: &str, values: usize) -> bool {
         let found = self.remaining() > values && is(self.words.at(self.next), keyword);
         self.next += usize::from(found);
@@ -107,8 +107,46 @@ pub fn integer(word: &[u8]) -> Result<i64> {
     parse_integer(word).ok_or(Error::NOT_INTEGER)
 }
 
-/// Whether a word is `keyword`, in any letter case.
-#[inline]
+/// Whether a word is `keyword`, in any letter case. Each command needs a few of these, so the
+/// usual lengths are compared as two overlapping integers.
+#[inline(always)]
 pub fn is(word: &[u8], keyword: &str) -> bool {
-    word.eq_ignore_ascii_case(keyword.as_bytes())
+    let keyword = keyword.as_bytes();
+    word.len() == keyword.len()
+        && match word.len() {
+            4..=8 => have_same_ends(word, keyword),
+            9..=12 => have_same_ends(word, keyword) && have_same_ends(&word[4..8], &keyword[4..8]),
+            _ => word.eq_ignore_ascii_case(keyword),
+        }
+}
+
+/// Compares the first four bytes and the last four. Only a letter may differ, in its case bit.
+#[inline(always)]
+fn have_same_ends(word: &[u8], keyword: &[u8]) -> bool {
+    let quad = |bytes: Option<&[u8; 4]>| u64::from(u32::from_le_bytes(*bytes.expect("four bytes")));
+    let ends = |text: &[u8]| quad(text.first_chunk()) << 32 | quad(text.last_chunk());
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // A keyword is ASCII, so these sums carry nothing from one byte to the next.
+    let from = |first: u8| (ends(keyword) | each(0x20)).wrapping_add(each(0x80 - first));
+    let case_bits = (from(b'a') & !from(b'z' + 1) & each(0x80)) >> 2;
+    (ends(word) ^ ends(keyword)) & !case_bits == 0
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn keywords_match_exactly_where_the_standard_library_says() {
+        for keyword in (0..16).map(|length| &"Az@[`{_~-9qRsTuV"[..length]) {
+            for (at, byte) in
+                (0..keyword.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)))
+            {
+                let mut word = keyword.to_ascii_uppercase().into_bytes();
+                word[at] = byte;
+                assert_eq!(
+                    super::is(&word, keyword),
+                    word.eq_ignore_ascii_case(keyword.as_bytes())
+                );
+            }
+        }
+    }
 }

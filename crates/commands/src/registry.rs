@@ -109,7 +109,9 @@ impl Registry {
                     .subcommands
                     .push(Registered::new(help::declare(name), registered.family));
             }
-            let free = probe(name.as_bytes()).find(|&slot| index[slot] == u16::MAX);
+            let mut slots =
+                (0..INDEX_SLOTS).map(|step| (home_slot(name.as_bytes()) + step) % INDEX_SLOTS);
+            let free = slots.find(|&slot| index[slot] == u16::MAX);
             index[free.expect("room in the index")] = position as u16;
         }
         Self { commands, index }
@@ -120,11 +122,16 @@ impl Registry {
         &self.commands
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<&Registered> {
-        let candidates =
-            probe(name).map_while(|slot| self.commands.get(usize::from(self.index[slot])));
-        candidates.into_iter().find(|registered| is(name, registered.command.name))
+        let mut slot = home_slot(name);
+        loop {
+            let candidate = self.commands.get(usize::from(self.index[slot % INDEX_SLOTS]))?;
+            if is(name, candidate.command.name) {
+                return Some(candidate);
+            }
+            slot += 1;
+        }
     }
 
     /// The command or subcommand that a request names, if its arity fits.
@@ -151,11 +158,10 @@ impl Registry {
 
 /// Hashes a name's length and three of its letters, whatever their case.
 #[inline]
-fn probe(name: &[u8]) -> impl Iterator<Item = usize> {
-    let letter = |at: usize| name.get(at).map_or(0, |letter| letter | 0x20);
-    let sample = [name.len() as u8, letter(0), letter(1), letter(name.len().wrapping_sub(1))];
-    let home = u32::from_le_bytes(sample).wrapping_mul(0x9e37_79b9) as usize >> 22;
-    (home..home + INDEX_SLOTS).map(|slot| slot % INDEX_SLOTS)
+fn home_slot(name: &[u8]) -> usize {
+    let &[first, second, .., last] = name else { return 0 };
+    let sample = u32::from_le_bytes([name.len() as u8, first, second, last]) | 0x2020_2000;
+    sample.wrapping_mul(0x9e37_79b9) as usize >> 22
 }
 
 fn quotable(word: &[u8], max_bytes: usize) -> &[u8] {

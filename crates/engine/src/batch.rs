@@ -61,7 +61,7 @@ impl Batch {
         self.words.byte_len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, call: Call, words: Words) {
         self.words.extend(words);
         self.calls.push((call, self.words.words().len()));

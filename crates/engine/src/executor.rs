@@ -38,7 +38,7 @@ pub(crate) struct Executor<'a> {
 }
 
 impl Executor<'_> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(&mut self, call: &Call, words: Words, reply: &mut Reply) -> Ran {
         checkpoint::note_run(call.tag, self.keyspaces, self.now);
         let mut db = Db::new(self.keyspaces, usize::from(call.db), self.now);
@@ -59,12 +59,18 @@ impl Executor<'_> {
             }
             Run::Session(_) | Run::Container => unreachable!("it never leaves the front end"),
         }
-        let groups = self.keyspaces.iter_mut().map(|keyspace| keyspace.recorder.take_rests_on());
-        let rests_on = groups.fold(0, Group::max);
-        self.serve_waiters();
+        let (mut rests_on, mut has_changes) = (0, false);
+        for keyspace in self.keyspaces.iter_mut() {
+            rests_on = keyspace.recorder.take_rests_on().max(rests_on);
+            has_changes |= keyspace.has_changes();
+        }
+        if has_changes {
+            self.serve_waiters();
+        }
         Ran { rests_on, waiting }
     }
 
+    #[cold]
     fn register(&mut self, call: &Call, wait: Wait) -> Box<Waiting> {
         let ticket = call.ticket.as_ref().expect("routing saw that it may block");
         let registrations = wait.watches.into_iter().map(|watch| {

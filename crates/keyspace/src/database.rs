@@ -1,6 +1,6 @@
 //! One shard's part of one numbered database: a table for each slot.
 
-use collections::{KeyHash, Table};
+use collections::{KeyHash, Place, Table};
 use triomphe::Arc;
 
 use crate::timers::Timers;
@@ -34,6 +34,11 @@ impl Database {
     pub(crate) fn table(&self, slot: Slot) -> Option<&Table<Object>> {
         let tables = self.pages.get(slot.index() / PAGE_SLOTS)?.tables.as_ref()?;
         Some(&tables[slot.index() % PAGE_SLOTS])
+    }
+
+    #[inline(never)]
+    pub(crate) fn find(&self, slot: Slot, key: &[u8], hash: KeyHash) -> Option<Place> {
+        self.table(slot)?.find(key, hash)
     }
 
     /// A slot's table, in which the caller is about to add or remove `added` keys.

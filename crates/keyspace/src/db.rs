@@ -42,18 +42,18 @@ impl<'a> Db<'a> {
         self.now
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn entry<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {
         let address = match self.routed {
             Some((routed, address)) if std::ptr::eq(routed, key) => address,
-            _ => Address::of(key),
+            _ => Address::of_unrouted(key),
         };
         let position = self.position(address.slot);
         Entry::open(&mut self.held[position], self.index, key, address, self.now)
     }
 
     /// As [`entry`](Self::entry), and counts a keyspace hit or miss.
-    #[inline]
+    #[inline(always)]
     pub fn read<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {
         self.entry(key).counted()
     }

@@ -24,7 +24,7 @@ pub struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     /// Looks a key up, and deletes it if its deadline lies before `now`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open(
         keyspace: &'a mut Keyspace,
         db: usize,
@@ -34,17 +34,24 @@ impl<'a> Entry<'a> {
     ) -> Self {
         keyspace.recorder.look_at(slot);
         let database = &keyspace.databases[db];
-        let place = database.table(slot).and_then(|table| table.find(key, hash));
+        let place = database.find(slot, key, hash);
         let may_expire = database.timers.expiring_keys > 0;
         let mut entry = Self { keyspace, db, key, slot, hash, place };
-        if may_expire && entry.deadline().is_some_and(|deadline| deadline < now) {
-            entry.keyspace.counters.expired_keys += 1;
-            entry.apply(Effect::Delete);
+        if may_expire {
+            entry.expire_before(now);
         }
         entry
     }
 
-    #[inline]
+    #[inline(never)]
+    fn expire_before(&mut self, now: Millis) {
+        if self.deadline().is_some_and(|deadline| deadline < now) {
+            self.keyspace.counters.expired_keys += 1;
+            self.apply(Effect::Delete);
+        }
+    }
+
+    #[inline(always)]
     pub(crate) fn counted(self) -> Self {
         let counters = &mut self.keyspace.counters;
         *if self.place.is_some() { &mut counters.hits } else { &mut counters.misses } += 1;
@@ -56,7 +63,7 @@ impl<'a> Entry<'a> {
         self.place.is_some()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self) -> Option<Value<'_>> {
         self.record().map(|record| record.value.into())
     }
@@ -70,7 +77,7 @@ impl<'a> Entry<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn stream(&self) -> Result<Option<&Stream>, WrongType> {
         match self.value() {
             None => Ok(None),
@@ -87,21 +94,19 @@ impl<'a> Entry<'a> {
     /// The only way to change a key. The caller has checked that the effect suits its type.
     #[inline]
     pub fn apply(&mut self, effect: Effect) {
-        self.apply_counting(effect);
+        self.apply_counting(&effect);
     }
 
     /// As [`apply`](Self::apply), and returns what the effect counts.
-    #[inline]
+    #[inline(always)]
     pub fn apply_to_stream(&mut self, effect: StreamEffect) -> usize {
-        self.apply_counting(Effect::Stream(effect))
+        self.apply_counting(&Effect::Stream(effect))
     }
 
     #[inline(always)]
-    fn apply_counting(&mut self, effect: Effect) -> usize {
-        let change = Change::Effect(effect);
-        self.keyspace.recorder.write(self.db, self.key, self.slot, &change);
-        let Change::Effect(effect) = change else { unreachable!() };
-        match effect {
+    fn apply_counting(&mut self, effect: &Effect) -> usize {
+        self.keyspace.recorder.write(self.db, self.key, self.slot, &Change::Effect(effect));
+        match *effect {
             Effect::Set { value, deadline } => self.store(store_string(value), deadline),
             Effect::Overwrite { offset, bytes } => self.overwrite(offset, bytes),
             Effect::Expire(deadline) => {
@@ -109,7 +114,7 @@ impl<'a> Entry<'a> {
                 self.store(value.stored(), deadline);
             }
             Effect::Delete => self.remove(),
-            Effect::Stream(effect) => return self.change_stream(effect),
+            Effect::Stream(ref effect) => return self.change_stream(effect),
         }
         self.announce(false);
         0
@@ -128,7 +133,7 @@ impl<'a> Entry<'a> {
         let recorder = &mut self.keyspace.recorder;
         if recorder.is_enabled() {
             let mut write =
-                |e: Effect| recorder.write(self.db, self.key, self.slot, &Change::Effect(e));
+                |e: Effect| recorder.write(self.db, self.key, self.slot, &Change::Effect(&e));
             write(Effect::Delete);
             for_each_piece(Value::Stream(&stream), deadline, write);
         }
@@ -137,7 +142,7 @@ impl<'a> Entry<'a> {
     }
 
     /// As [`apply_to_stream`](Self::apply_to_stream), for one of the stream's groups.
-    #[inline]
+    #[inline(always)]
     pub fn apply_to_group(&mut self, name: &[u8], effect: GroupEffect) -> usize {
         self.apply_to_stream(StreamEffect::Group(name, effect))
     }
@@ -166,7 +171,7 @@ impl<'a> Entry<'a> {
         self.announce(true);
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&self) -> Option<Record<'_, Object>> {
         let place = self.place?;
         Some(self.keyspace.databases[self.db].table(self.slot)?.at(place))
@@ -299,7 +304,7 @@ impl<'a> Entry<'a> {
     }
 
     #[inline]
-    fn change_stream(&mut self, effect: StreamEffect) -> usize {
+    fn change_stream(&mut self, effect: &StreamEffect) -> usize {
         if self.place.is_none() {
             self.store(Stored::Object(Object::Stream(Arc::default())), None);
         }

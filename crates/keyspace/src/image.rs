@@ -111,7 +111,7 @@ impl Image {
         while let Some((db, key, object, deadline)) = saver.large.pop() {
             let slot = Slot::of(&key);
             for_each_piece(Stored::Object(&object).into(), deadline, |effect| {
-                saver.write(db, &key, slot, &Change::Effect(effect));
+                saver.write(db, &key, slot, &Change::Effect(&effect));
                 saver.save_displaced();
             });
             saver.outcome = Ok(saver.outcome?);
@@ -157,7 +157,7 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
                 self.large.push((db, key.into(), object.clone(), deadline));
             }
             _ => for_each_piece(value.into(), deadline, |effect| {
-                self.write(db, key, slot, &Change::Effect(effect));
+                self.write(db, key, slot, &Change::Effect(&effect));
             }),
         });
     }

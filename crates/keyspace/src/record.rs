@@ -15,7 +15,7 @@ use std::fmt;
 
 pub use field::Scratch;
 use field::{Field, Input};
-pub(crate) use forms::Change;
+pub(crate) use forms::{Change, ReadChange};
 pub(crate) use pieces::for_each_piece;
 pub use pieces::{decode_stream, encode_stream};
 
@@ -47,7 +47,6 @@ pub struct Record<'a> {
 const RENAME_BIT: u16 = 1 << 14;
 const ALL_SLOTS_BIT: u16 = 1 << 15;
 
-#[inline]
 pub(crate) fn write(out: &mut Vec<u8>, db: usize, key: &[u8], slot: Slot, change: &Change) {
     let start = out.len();
     let [low, high] = match change {
@@ -105,7 +104,7 @@ impl<'a> Record<'a> {
     pub(crate) fn decode<'s>(
         &self,
         scratch: &'s mut Scratch,
-    ) -> Result<(&'s [u8], Change<'s>), BadRecord>
+    ) -> Result<(&'s [u8], ReadChange<'s>), BadRecord>
     where
         'a: 's,
     {
@@ -133,8 +132,8 @@ impl<'a> Record<'a> {
 }
 
 #[inline]
-fn decode<'s>(body: &'s [u8], scratch: &'s mut Scratch) -> Option<(&'s [u8], Change<'s>)> {
+fn decode<'s>(body: &'s [u8], scratch: &'s mut Scratch) -> Option<(&'s [u8], ReadChange<'s>)> {
     let mut input = Input::new(body, scratch);
-    let decoded = (Field::take(&mut input)?, Change::take(&mut input)?);
+    let decoded = (Field::take(&mut input)?, ReadChange::take(&mut input)?);
     (input.remaining() == 0).then_some(decoded)
 }

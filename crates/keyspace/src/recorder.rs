@@ -153,7 +153,7 @@ impl Recorder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn write(&mut self, db: usize, key: &[u8], slot: Slot, change: &Change) {
         if self.is_enabled() {
             record::write(self.tape.at(self.position), db, key, slot, change);

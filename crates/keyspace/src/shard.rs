@@ -2,6 +2,7 @@
 
 use collections::{Record, Stored};
 use smallvec::SmallVec;
+use stream::Stream;
 
 use crate::database::Database;
 use crate::entry::upkeep_due;
@@ -87,18 +88,23 @@ impl Keyspace {
     /// would wait for several misses; a level at a time, the misses of all of them overlap.
     #[inline]
     pub fn warm(&self, keys: impl Iterator<Item = (usize, Address)>) {
-        let table = |(db, Address { slot, hash }): (usize, _)| {
-            Some((self.databases[db].table(slot)?, hash))
-        };
-        let tables: SmallVec<[_; 16]> = keys.filter_map(table).collect();
-        tables.iter().for_each(|(table, hash)| table.warm(*hash));
+        let (mut tables, mut previous) = (SmallVec::<[_; 16]>::new(), None);
+        for (db, Address { slot, hash }) in keys {
+            if previous.replace(hash) != Some(hash)
+                && let Some(table) = self.databases[db].table(slot)
+            {
+                table.warm(hash);
+                tables.push((table, hash));
+            }
+        }
         let mut streams = SmallVec::<[_; 16]>::new();
         for record in tables.iter().filter_map(|(table, hash)| table.guess(*hash)) {
             if let Stored::Object(Object::Stream(stream)) = record.value {
+                collections::prefetch::<Stream>(stream);
                 streams.push(stream);
             }
         }
-        streams.into_iter().for_each(|stream| stream.warm());
+        streams.iter().for_each(|stream| stream.warm());
     }
 
     /// Starts to report changes of a key through [`next_changed`](Self::next_changed).

@@ -112,22 +112,22 @@ impl StreamEffect<'_> {
 
     /// Returns what the effect counts, or 0.
     #[inline]
-    pub fn apply(self, stream: &mut Stream) -> usize {
-        match self {
-            Self::Append { id, fields, token, trim } => {
+    pub fn apply(&self, stream: &mut Stream) -> usize {
+        match *self {
+            Self::Append { id, fields, token, ref trim } => {
                 stream.append(id, fields.iter());
                 if let Some(token) = token {
                     stream.tokens_mut().record(token, id);
                 }
-                return trim.map_or(0, |trim| stream.trim(&trim));
+                return trim.as_ref().map_or(0, |trim| stream.trim(trim));
             }
             Self::Trim(trim) => return stream.trim(&trim),
             Self::Delete(ids) => return ids.iter().filter(|&&id| stream.delete(id)).count(),
             Self::DropReferences(id) => stream.drop_references(id),
             Self::SetCounters(counters) => stream.set_counters(counters),
-            Self::LoadBlock(block, deleted) => stream.load_block(block, deleted),
-            Self::Group(name, effect) => return effect.apply(stream, name),
-            Self::Tokens(effect) => effect.apply(stream),
+            Self::LoadBlock(ref block, deleted) => stream.load_block(block.clone(), deleted),
+            Self::Group(name, ref effect) => return effect.apply(stream, name),
+            Self::Tokens(ref effect) => effect.apply(stream),
         }
         0
     }
@@ -135,13 +135,13 @@ impl StreamEffect<'_> {
 
 impl GroupEffect<'_> {
     #[inline]
-    fn apply(self, stream: &mut Stream, group: &[u8]) -> usize {
-        match self {
+    fn apply(&self, stream: &mut Stream, group: &[u8]) -> usize {
+        match *self {
             Self::Place(position) => stream.place_group(group, position),
             Self::Destroy => stream.remove_group(group),
             Self::See(visit) => stream.see_consumer(group, visit),
             Self::RemoveConsumer(consumer) => stream.remove_consumer(group, consumer),
-            Self::Deliver(visit, delivery) => stream.deliver(group, visit, delivery),
+            Self::Deliver(visit, ref delivery) => stream.deliver(group, visit, delivery),
             Self::Assign { visit, claims, delivered_at, is_active } => {
                 stream.assign(group, visit, claims, delivered_at, is_active);
             }
@@ -156,9 +156,9 @@ impl GroupEffect<'_> {
 }
 
 impl TokenEffect<'_> {
-    fn apply(self, stream: &mut Stream) {
+    fn apply(&self, stream: &mut Stream) {
         let tokens = stream.tokens_mut();
-        match self {
+        match *self {
             Self::Record(token, id) => tokens.record(token, id),
             Self::CountDuplicate => tokens.count_duplicate(),
             Self::SetWindow(window) => tokens.set_window(window),

@@ -136,6 +136,10 @@ impl RequestParser {
             (missing, at) = header;
         }
         while missing > 0 {
+            (at, missing) = self.take_short_words(input, at, missing);
+            if missing == 0 {
+                break;
+            }
             match read_length(input, at, Header::Bulk)? {
                 Some((length, start)) if start + length + 2 <= input.len() => {
                     self.spans.push(Span::new(start, start + length));
@@ -149,6 +153,37 @@ impl RequestParser {
             }
         }
         Ok(Some(at))
+    }
+
+    /// The hot loop: words of under 100 bytes that have arrived whole.
+    #[inline(always)]
+    fn take_short_words(
+        &mut self,
+        input: &[u8],
+        mut at: usize,
+        mut missing: usize,
+    ) -> (usize, usize) {
+        const ONE_DIGIT: u32 = u32::from_le_bytes(*b"$0\r\n");
+        const TWO_DIGITS: u32 = u32::from_le_bytes(*b"$00\r");
+        while missing > 0
+            && let Some(head) = input.get(at..at + 4)
+        {
+            let head = u32::from_le_bytes(head.try_into().expect("four bytes"));
+            // Whatever isn't the expected byte or a digit lands in the upper bits.
+            let (one, two) =
+                ((head ^ ONE_DIGIT).rotate_right(8), (head ^ TWO_DIGITS).rotate_right(8));
+            let (start, length) = match (one, two & 0xff, two >> 8) {
+                (0..10, _, _) => (at + 4, one as usize),
+                (_, tens @ 1..10, ones @ 0..10) => (at + 5, (tens * 10 + ones) as usize),
+                _ => break,
+            };
+            if start + length + 2 > input.len() {
+                break;
+            }
+            self.spans.push(Span::new(start, start + length));
+            (at, missing) = (start + length + 2, missing - 1);
+        }
+        (at, missing)
     }
 
     #[cold]
@@ -179,13 +214,9 @@ fn read_length(
     at: usize,
     header: Header,
 ) -> Result<Option<(usize, usize)>, ProtocolError> {
-    let digit = |byte: u8| usize::from(byte - b'0');
-    match input[at..].first_chunk::<5>() {
-        Some(&[mark, ones @ b'0'..=b'9', b'\r', ..]) if mark == header as u8 => {
-            Ok(Some((digit(ones), at + 4)))
-        }
-        Some(&[mark, tens @ b'1'..=b'9', ones @ b'0'..=b'9', b'\r', _]) if mark == header as u8 => {
-            Ok(Some((digit(tens) * 10 + digit(ones), at + 5)))
+    match input[at..].first_chunk() {
+        Some(&[mark, digit @ b'0'..=b'9', b'\r', _]) if mark == header as u8 => {
+            Ok(Some((usize::from(digit - b'0'), at + 4)))
         }
         _ => Ok(read_any_length(&input[at..], header)?.map(|(length, end)| (length, at + end))),
     }

@@ -133,7 +133,7 @@ impl Group {
     }
 
     #[inline]
-    pub(crate) fn deliver(&mut self, log: &Log, visit: Visit, delivery: Delivery) {
+    pub(crate) fn deliver(&mut self, log: &Log, visit: Visit, delivery: &Delivery) {
         let owner = self.admit(visit, delivery.needs_ack);
         if delivery.needs_ack && delivery.count == 1 {
             self.pending.put(delivery.last, owner, visit.at, 1);
@@ -145,6 +145,6 @@ impl Group {
             });
         }
         self.position.last_delivered = delivery.last;
-        self.cursor = delivery.cursor;
+        self.cursor = delivery.cursor.clone();
     }
 }

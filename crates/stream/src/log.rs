@@ -81,7 +81,6 @@ impl Log {
 
     #[inline]
     pub(crate) fn warm(&self) {
-        std::hint::black_box((self.last_id, self.sealed.len()));
         self.tail.warm();
     }
 

@@ -52,10 +52,9 @@ impl Stream {
         &self.counters
     }
 
-    /// Loads what the commonest commands use into the cache.
+    /// Starts to load the end of the log into the cache.
     #[inline]
     pub fn warm(&self) {
-        std::hint::black_box((self.counters.last_id, self.tokens.is_some()));
         self.log.warm();
     }
 
@@ -169,10 +168,10 @@ impl Stream {
     }
 
     #[inline]
-    pub fn deliver(&mut self, group: &[u8], visit: Visit, delivery: Delivery) {
+    pub fn deliver(&mut self, group: &[u8], visit: Visit, delivery: &Delivery) {
         let Self { log, counters, groups, .. } = self;
         change_group(groups, group, |group| {
-            group.position.entries_read = entries_read(log, counters, group.position, &delivery);
+            group.position.entries_read = entries_read(log, counters, group.position, delivery);
             group.deliver(log, visit, delivery);
         });
     }

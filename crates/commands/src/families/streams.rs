@@ -37,7 +37,7 @@ fn existing_stream<'e>(entry: &'e Entry) -> Result<&'e Stream> {
 }
 
 /// The key's stream and one of its groups, if both exist.
-#[inline]
+#[inline(always)]
 fn find_group<'e>(entry: &'e Entry, name: &[u8]) -> Result<Option<(&'e Stream, &'e Group)>> {
     Ok(entry.stream()?.and_then(|stream| Some((stream, stream.group(name)?))))
 }

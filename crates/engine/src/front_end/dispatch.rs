@@ -159,7 +159,7 @@ impl FrontEnd {
 impl Dispatcher<'_> {
     /// Returns how many bytes of `input` it has dealt with.
     fn dispatch_all(&mut self, parser: &mut RequestParser, input: &[u8]) -> usize {
-        let mut consumed = 0;
+        let (mut consumed, mut plain) = (0, [None; MAX_REQUESTS]);
         while consumed < input.len() && self.has_room() {
             let requests = match parser.parse(&input[consumed..]) {
                 Ok(requests) if requests.len() > 0 => requests,
@@ -169,7 +169,7 @@ impl Dispatcher<'_> {
                     break;
                 }
             };
-            let plain = self.look_ahead(requests.clone());
+            self.look_ahead(requests.clone(), &mut plain);
             for (request, plain) in requests.zip(&plain) {
                 self.weight += 1;
                 let flow = match plain {
@@ -194,22 +194,19 @@ impl Dispatcher<'_> {
 
     /// Routes the plain requests, and warms the keys of those that are about to run in place.
     #[inline]
-    fn look_ahead(&mut self, requests: Requests) -> [Option<Plain>; MAX_REQUESTS] {
-        let (node, count, mut plain) = (&self.engine.node, requests.len(), [None; MAX_REQUESTS]);
-        if !node.is_loading() {
-            plain
-                .iter_mut()
-                .zip(requests)
-                .for_each(|(plain, next)| *plain = Plain::of(node, next.words));
+    fn look_ahead(&mut self, requests: Requests, plain: &mut [Option<Plain>]) {
+        let (node, plain) = (&self.engine.node, &mut plain[..requests.len()]);
+        let is_serving = !node.is_loading();
+        for (plain, request) in plain.iter_mut().zip(requests) {
+            *plain = Plain::of(node, request.words).filter(|_| is_serving);
         }
         let (thread, db) = (self.thread, self.session.db);
-        let local = plain[..count].iter().flatten().take_while(|plain| plain.shard == thread);
-        if local.clone().count() >= MIN_WARMED_KEYS
+        let local = plain.iter().flatten().take_while(|plain| plain.shard == thread);
+        if local.clone().nth(MIN_WARMED_KEYS - 1).is_some()
             && let Some(shard) = self.own_shard()
         {
             shard.keyspace.warm(local.map(|plain| (db, plain.key.1)));
         }
-        plain
     }
 
     /// The thread's shard, if commands may run on it in place.
@@ -221,6 +218,7 @@ impl Dispatcher<'_> {
         self.held.as_deref_mut().filter(|_| self.travel == Travel::InPlace)
     }
 
+    #[inline(never)]
     fn dispatch(&mut self, words: Words) -> Flow {
         if words.is_empty() {
             return Flow::Continue;
@@ -280,15 +278,15 @@ impl Dispatcher<'_> {
             if muted {
                 reply.rewind(start);
             }
-            let Some((waiting, ticket)) = ran.waiting.zip(call.ticket) else {
-                return Flow::Continue;
-            };
+            let Some(waiting) = ran.waiting else { return Flow::Continue };
+            let ticket = call.ticket.expect("routing saw that it may block");
             self.blocked.insert(Blocked::new(ticket, muted)).add(*waiting);
             return Flow::Last;
         }
         self.add_to_round(call, route.target, words, muted)
     }
 
+    #[inline(always)]
     fn add_to_round(&mut self, call: Call, target: Target, words: Words, muted: bool) -> Flow {
         let step = Step { connection: self.id, muted, may_block: call.ticket.is_some() };
         *self.blocked = call.ticket.clone().map(|ticket| Blocked::new(ticket, muted));

@@ -131,7 +131,7 @@ impl Round {
             batch.origin = Origin { thread, round, part };
             self.away += 1;
             // A loan is quickest if one thread gathers all its shards.
-            if part != thread && batch.len() > *BORROW && lent.is_empty() {
+            if part != thread && batch.len() > MAX_BORROW_COMMANDS && lent.is_empty() {
                 handed_over.add(ShardSet::only(part));
             }
             batch
@@ -217,6 +217,3 @@ impl Rounds {
         }
     }
 }
-static BORROW: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-    std::env::var("B").map_or(MAX_BORROW_COMMANDS, |b| b.parse().unwrap())
-});

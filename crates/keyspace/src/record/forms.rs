@@ -8,19 +8,21 @@ use super::field::{Field, Input};
 use crate::{Effect, GroupEffect as G, StreamEffect as S, TokenEffect as T};
 
 /// What a record does to its key.
-pub(crate) enum Change<'a> {
-    Effect(Effect<'a>),
+pub(crate) enum Change<'a, E = &'a Effect<'a>> {
+    /// Borrowed to be written, and owned when read.
+    Effect(E),
     /// Moves the value and deadline to this key.
     Rename(&'a [u8]),
     /// Empties the database. The key is empty.
     Flush,
 }
 
+pub(crate) type ReadChange<'a> = Change<'a, Effect<'a>>;
+
 /// A shape serves as both the pattern that takes a change apart and the expression that builds it.
 macro_rules! forms {
     ($($number:literal $command:literal [$($field:ident $keyword:literal),*] $shape:tt)*) => {
-        #[allow(unused_parens)]
-        impl<'a> Change<'a> {
+        impl Change<'_> {
             #[inline]
             pub(super) fn put(&self, out: &mut Vec<u8>) {
                 match self {
@@ -30,7 +32,9 @@ macro_rules! forms {
                     })*
                 }
             }
+        }
 
+        impl<'a> ReadChange<'a> {
             #[inline]
             pub(super) fn take(input: &mut Input<'a>) -> Option<Self> {
                 match u8::take(input)? {

@@ -3,7 +3,7 @@
 use stream::{EntryId, Stream, Tokens};
 
 use super::field::{Input, Scratch};
-use super::{BadRecord, Change};
+use super::{BadRecord, Change, ReadChange};
 use crate::{Effect, GroupEffect, Millis, StreamEffect, TokenEffect, Value};
 
 const STRING_PIECE_BYTES: usize = 256 << 10;
@@ -57,14 +57,14 @@ fn stream_pieces(stream: &Stream, emit: &mut dyn FnMut(StreamEffect)) {
 
 /// All of a stream's state, without a key: its forms and their fields, one after another.
 pub fn encode_stream(stream: &Stream, out: &mut Vec<u8>) {
-    stream_pieces(stream, &mut |effect| Change::Effect(Effect::Stream(effect)).put(out));
+    stream_pieces(stream, &mut |effect| Change::Effect(&Effect::Stream(effect)).put(out));
 }
 
 pub fn decode_stream(mut bytes: &[u8]) -> Result<Stream, BadRecord> {
     let (mut stream, mut scratch) = (Stream::default(), Scratch::default());
     while !bytes.is_empty() {
         let mut input = Input::new(bytes, &mut scratch);
-        match Change::take(&mut input) {
+        match ReadChange::take(&mut input) {
             Some(Change::Effect(Effect::Stream(effect))) if effect.fits(&stream) => {
                 effect.apply(&mut stream);
             }

@@ -137,7 +137,10 @@ fn print_long(out: &mut [u8], magnitude: u64, scale: usize) -> usize {
 /// Unlike `itoa` this needs no second copy, which would be much of the cost of a range read.
 #[inline(always)]
 pub fn print_integer(out: &mut [u8], value: u64) -> usize {
-    if value < EIGHT_DIGITS {
+    if value < 10 {
+        out[0] = b'0' + value as u8;
+        return 1;
+    } else if value < EIGHT_DIGITS {
         return print_short(out, value);
     }
     let high = value / EIGHT_DIGITS;

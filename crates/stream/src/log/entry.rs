@@ -1,5 +1,7 @@
 //! One entry as a walk shows it, and its RESP form.
 
+use std::cell::Cell;
+
 use super::block::{CHECKED, Reader};
 use super::column::Column;
 use super::decimal::{Decimal, PRINT_BYTES, print_integer};
@@ -193,7 +195,17 @@ fn frame(out: &mut [u8], at: usize, len: usize) -> usize {
 
 #[inline(always)]
 fn print_id(out: &mut [u8], id: EntryId) -> usize {
-    let dash = print_integer(out, id.ms);
+    thread_local! {
+        /// Neighbouring IDs mostly share their milliseconds: the last ones, as text, and its length.
+        static LAST_MS: Cell<(u64, [u8; MS_BYTES], usize)> = const { Cell::new((0, [b'0'; MS_BYTES], 1)) };
+    }
+    let (ms, text, mut dash) = LAST_MS.get();
+    if ms == id.ms {
+        out[..MS_BYTES].copy_from_slice(&text);
+    } else {
+        dash = print_integer(out, id.ms);
+        LAST_MS.set((id.ms, *out.first_chunk().expect("room for an ID"), dash));
+    }
     out[dash] = b'-';
     dash + 1 + print_integer(&mut out[dash + 1..], id.seq)
 }
@@ -222,3 +234,6 @@ fn end_line(out: &mut [u8], at: usize) -> usize {
     out[at..at + 2].copy_from_slice(b"\r\n");
     at + 2
 }
+
+/// Room for the twenty digits of any `u64`.
+const MS_BYTES: usize = 24;

@@ -108,10 +108,13 @@ impl Tail {
         self.bytes.capacity()
     }
 
-    /// Loads the two ends of the buffer, which an append reads and writes, into the cache.
+    /// Starts to load the two ends of the buffer, which an append reads and writes, into the cache.
     #[inline]
     pub fn warm(&self) {
-        std::hint::black_box((self.bytes.first().copied(), self.bytes.last().copied(), self.live));
+        [self.bytes.first(), self.bytes.last()]
+            .into_iter()
+            .flatten()
+            .for_each(collections::prefetch);
     }
 
     #[inline]

@@ -17,7 +17,7 @@ fn append(stream: &mut Stream, ms: u64) {
 fn deliver(stream: &mut Stream, group: &[u8], ids: &[EntryId], needs_ack: bool) {
     let Some(&last) = ids.last() else { return };
     let delivery = Delivery { count: ids.len(), last, needs_ack, cursor: Cursor::default() };
-    stream.deliver(group, VISIT, delivery);
+    stream.deliver(group, VISIT, &delivery);
 }
 
 /// The entries, and each group's last delivered ID and pending IDs.

@@ -42,12 +42,14 @@ struct Addition<'a> {
 }
 
 impl<'a> Addition<'a> {
-    #[inline]
+    #[inline(always)]
     fn parse(mut args: Args<'a>) -> Result<Self> {
         let (mut trim, mut may_create, mut idempotence) = (TrimOptions::default(), true, None);
         let id = loop {
             if args.flag("*") || args.remaining() == 0 {
                 break NewId::Auto;
+            } else if args.peek().and_then(<[u8]>::first).is_some_and(u8::is_ascii_digit) {
+                break ids::parse_new(args.bytes()?)?;
             } else if args.flag("NOMKSTREAM") {
                 may_create = false;
             } else if !trim.take(&mut args)? && !take_idempotence(&mut args, &mut idempotence)? {

@@ -28,7 +28,7 @@ pub fn parse(word: &[u8]) -> Result<EntryId> {
     parse_or_complete(word, 0)
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse_all(words: Words) -> Result<Ids> {
     let mut ids = Ids::with_capacity(words.len());
     for word in words {
@@ -91,8 +91,28 @@ fn split(word: &[u8]) -> Result<(u64, Option<&[u8]>)> {
     if word.len() > MAX_ID_BYTES {
         return Err(INVALID);
     }
+    // Today's times have thirteen digits, which two overlapping reads of eight cover.
+    if let Some((ms, [b'-', seq @ ..])) = word.split_first_chunk::<13>()
+        && let Some(high) = eight_digits(ms.first_chunk())
+        && let Some(low) = eight_digits(ms.last_chunk())
+    {
+        return Ok((high * 100_000 + low % 100_000, Some(seq)));
+    }
     let dash = word.iter().position(|&byte| byte == b'-');
     Ok((number(&word[..dash.unwrap_or(word.len())])?, dash.map(|dash| &word[dash + 1..])))
+}
+
+/// Joins neighbouring digits, then pairs, then fours, with a multiplication each.
+#[inline]
+fn eight_digits(text: Option<&[u8; 8]>) -> Option<u64> {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    let digits = u64::from_le_bytes(*text?) ^ each(b'0');
+    let are_digits = (digits | digits.wrapping_add(each(6))) & each(0xf0) == 0;
+    are_digits.then(|| {
+        let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+        (fours * 10_000 + (fours >> 32)) & 0xffff_ffff
+    })
 }
 
 #[inline]
@@ -120,4 +140,22 @@ fn unusual_number(text: &[u8]) -> Option<u64> {
 #[inline]
 pub fn write(reply: &mut Reply, id: EntryId) {
     id.write_resp(reply.buffer());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thirteen_digit_times_parse_like_any_other() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let id = EntryId::new(rng.u64(..10_u64.pow(13)), rng.u64(..1000));
+            let mut text = format!("{:013}-{}", id.ms, id.seq).into_bytes();
+            assert_eq!(parse(&text), Ok(id));
+            let stray = rng.u8(..);
+            text[rng.usize(1..13)] = stray;
+            assert_eq!(parse(&text).is_ok(), stray.is_ascii_digit(), "{text:?}");
+        }
+    }
 }

@@ -61,7 +61,7 @@ impl Range {
     }
 
     /// Writes the entries as elements of an array that the caller has begun.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, log: &Log, cursor: &mut Cursor, reply: &mut Reply) -> Written {
         let mut written = Written::default();
         let unwritten = self.walk(log, cursor, |entry| {

@@ -89,7 +89,7 @@ pub struct ReadOptions<'a> {
 
 impl<'a> ReadOptions<'a> {
     /// Steps over the words as [`Find::Streams`] does.
-    #[inline]
+    #[inline(always)]
     pub fn parse(mut args: Args<'a>, now: Millis, is_group_read: bool) -> Result<Self> {
         let mut options = Self { limit: usize::MAX, ..Self::default() };
         let needs_group = |option| if is_group_read { Ok(()) } else { Err(group_only(option)) };
