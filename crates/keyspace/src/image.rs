@@ -108,7 +108,7 @@ impl Image {
                 }
             }
         }
-        while let Some((db, key, object, deadline)) = saver.large.pop() {
+        while let Some(LargeValue { db, key, object, deadline }) = saver.large.pop() {
             let slot = Slot::of(&key);
             for_each_piece(Stored::Object(&object).into(), deadline, |effect| {
                 saver.write(db, &key, slot, &Change::Effect(&effect));
@@ -132,11 +132,18 @@ impl Drop for Image {
     }
 }
 
+struct LargeValue {
+    db: usize,
+    key: Box<[u8]>,
+    object: Object,
+    deadline: Option<Millis>,
+}
+
 struct Saver<F, E> {
     image: Image,
     chunk: Vec<u8>,
     /// Values that wait until last, so that displaced segments needn't wait for them.
-    large: Vec<(usize, Box<[u8]>, Object, Option<Millis>)>,
+    large: Vec<LargeValue>,
     sink: F,
     outcome: Result<(), E>,
 }
@@ -154,7 +161,12 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
     fn save_segment(&mut self, db: usize, slot: Slot, segment: &Table<Object>) {
         segment.for_each(&mut |Record { key, value, deadline }| match value {
             Stored::Object(object) if object.is_costly_to_free() => {
-                self.large.push((db, key.into(), object.clone(), deadline));
+                self.large.push(LargeValue {
+                    db,
+                    key: key.into(),
+                    object: object.clone(),
+                    deadline,
+                });
             }
             _ => for_each_piece(value.into(), deadline, |effect| {
                 self.write(db, key, slot, &Change::Effect(&effect));

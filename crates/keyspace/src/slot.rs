@@ -49,7 +49,7 @@ fn has_brace(key: &[u8]) -> bool {
     };
     match key.last_chunk() {
         Some(last) => in_chunk(last) || key.as_chunks().0.iter().any(in_chunk),
-        None => key.iter().any(|&byte| byte == b'{'),
+        None => key.contains(&b'{'),
     }
 }
 

@@ -9,7 +9,7 @@ use engine::Environment;
 use keyspace::{Garbage, Millis};
 use persistence::{JournalBell, Persistence};
 use tokio::sync::Notify;
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::config::{SETTINGS, Setting, Settings};
 use crate::logging::Logging;
@@ -116,7 +116,6 @@ impl Host for Process {
     }
 
     fn shut_down(&self, snapshot: Option<bool>, force: bool, failed: Done) {
-        info!("stopping");
         if self.persistence().is_loading() {
             // Nothing has been written yet, and loading is safe to cut short at any point.
             return self.stopped.notify_one();

@@ -84,7 +84,7 @@ fn stop_on_signals(process: &Arc<Process>) -> Result<()> {
         let (mut signals, process) = (signal(kind)?, process.clone());
         tokio::spawn(async move {
             while signals.recv().await.is_some() {
-                info!("received {name}");
+                info!("stopping on {name}");
                 process.shut_down(None, false, Box::new(drop));
             }
         });

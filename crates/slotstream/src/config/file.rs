@@ -25,10 +25,13 @@ pub fn read_file(path: &Path, settings: &mut Settings) -> Result<()> {
         }
         let mut value = values.join(" ");
         if setting.name == "save" {
-            // As in Redis, these lines add up, and an empty one starts over.
-            schedule =
-                if value.is_empty() { Vec::new() } else { [&schedule[..], &[value]].concat() };
-            value = schedule.join(" ");
+            // As in Redis, these lines add up. One without numbers starts over.
+            if value.contains(|c: char| c.is_ascii_digit()) {
+                schedule.push(value);
+                value = schedule.join(" ");
+            } else {
+                schedule.clear();
+            }
         }
         (setting.set)(settings, &value).map_err(|reason| anyhow!("{name}: {reason}"))
     })

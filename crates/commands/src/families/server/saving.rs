@@ -77,6 +77,7 @@ fn shutdown(node: &Node, session: &mut Session, mut args: Args, reply: &mut Repl
         [false, false, false, false, true] => Err(Error::new("ERR No shutdown in progress.")),
         [true, true, ..] | [.., true] => Err(Error::SYNTAX),
         [saves, skips, _, force, _] => {
+            tracing::info!("stopping on SHUTDOWN");
             // Success has no reply: the connection just closes.
             let failed = answer_later(session, reply, |_, _| {
                 Err(Error::new("ERR Errors trying to SHUTDOWN. Check logs."))
