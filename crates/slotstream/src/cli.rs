@@ -1,19 +1,26 @@
-//! The command line: an optional configuration file, then settings that override it.
+//! The command line: an optional configuration file, then settings that override it; or a subcommand.
 
 use std::ffi::OsString;
 use std::iter;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use clap::{Arg, Command, value_parser};
+use clap::{Arg, Command, FromArgMatches, Subcommand, value_parser};
 
 use crate::config::{SETTINGS, Setting, Settings, read_file};
+use crate::tools::Tool;
 
 const EXAMPLES: &str = "\
 Examples:
   slotstream                                 Serve on 127.0.0.1:6379, with a shard per core
   slotstream --port 7000 --shards 4
-  slotstream config/slotstream.conf --loglevel debug";
+  slotstream config/slotstream.conf --loglevel debug
+  slotstream check slotstream-data";
+
+pub enum Invocation {
+    Serve(Box<Settings>),
+    Tool(Tool),
+}
 
 fn command() -> Command {
     let defaults = Settings::default();
@@ -26,10 +33,13 @@ fn command() -> Command {
         .value_name("CONFIG-FILE")
         .value_parser(value_parser!(PathBuf))
         .help("A file of `setting value` lines. Flags override it.");
-    Command::new("slotstream")
+    Tool::augment_subcommands(Command::new("slotstream"))
+        .args_conflicts_with_subcommands(true)
         .version(clap::crate_version!())
         .about(clap::crate_description!())
-        .override_usage("slotstream [CONFIG-FILE] [--setting value ...]")
+        .override_usage(
+            "slotstream [CONFIG-FILE] [--setting value ...]\n       slotstream <COMMAND> ...",
+        )
         .after_help(EXAMPLES)
         .args_override_self(true)
         .allow_negative_numbers(true)
@@ -54,8 +64,11 @@ fn join_lists(arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
     joined
 }
 
-pub fn parse() -> Result<Settings> {
+pub fn parse() -> Result<Invocation> {
     let matches = command().get_matches_from(join_lists(std::env::args_os()));
+    if matches.subcommand().is_some() {
+        return Ok(Invocation::Tool(Tool::from_arg_matches(&matches)?));
+    }
     let mut settings = Settings::default();
     if let Some(path) = matches.get_one::<PathBuf>("file") {
         read_file(path, &mut settings)?;
@@ -66,5 +79,5 @@ pub fn parse() -> Result<Settings> {
                 .map_err(|reason| anyhow!("--{} {value:?}: {reason}", setting.name))?;
         }
     }
-    Ok(settings)
+    Ok(Invocation::Serve(settings.into()))
 }

@@ -11,18 +11,28 @@ mod report;
 mod server;
 mod slot_map;
 mod text_file;
+mod tools;
 
 use std::process::ExitCode;
+
+use cli::Invocation;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::parse().and_then(server::run) {
+    match cli::parse().and_then(run) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("slotstream: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+fn run(invocation: Invocation) -> anyhow::Result<()> {
+    match invocation {
+        Invocation::Serve(settings) => server::run(*settings),
+        Invocation::Tool(tool) => tool.run(),
     }
 }
