@@ -54,7 +54,7 @@ plant "each shard's part is published on its own" \
 
 plant "a part starts before the others are queued" \
   crates/engine/src/engine.rs \
-  'start: Start::After(gate.clone())' 'start: Start::At(self.now())' \
+  'start: Start::After(gate.clone())' 'start: Start::At(self.stamp())' \
   simulation
 
 plant "two threads publish at once" \
@@ -65,6 +65,16 @@ plant "two threads publish at once" \
 plant "a borrower leaves new work unannounced" \
   crates/engine/src/station.rs \
   'is_sooner || self.is_pending()' 'is_sooner' \
+  simulation
+
+plant "a read doesn't wait for the uncommitted write that it saw" \
+  crates/keyspace/src/entry.rs \
+  'keyspace.recorder.look_at(slot);' '' \
+  simulation
+
+plant "a group is written while some of its work is still running" \
+  crates/engine/src/ledger.rs \
+  'lane.pin.load(SeqCst) > group' 'lane.pin.load(SeqCst) >= group' \
   simulation
 
 plant "two shards both serve one waiter" \

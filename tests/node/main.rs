@@ -2,6 +2,7 @@
 
 mod blocking;
 mod cluster;
+mod docs;
 mod expiry;
 mod limits;
 mod order;

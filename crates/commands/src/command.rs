@@ -108,6 +108,8 @@ pub enum Flag {
     AllowBusy,
     /// Not a flag on the wire: it puts the command in the `@dangerous` category.
     Dangerous,
+    /// Not a flag on the wire: it puts the command in the `@admin` category.
+    ForAdmins,
     /// Not a flag on the wire: the reply may be huge and isn't deferred, so few run at a time.
     Bulky,
 }

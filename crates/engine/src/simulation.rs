@@ -4,10 +4,14 @@
 //! what ran where, the checker then builds one order of all commands that respects each shard, each
 //! connection and real time, and replays it on a node with one shard. Every reply must match.
 //!
+//! Every other seed has a journal too. There, groups must cut that order into prefixes, the journal
+//! must rebuild the model's data, and a reply sent ahead of its group must hold after a crash.
+//!
 //! `SIMULATION_SEEDS=0..100000` runs more seeds.
 
 mod checker;
 pub(crate) mod hooks;
+mod journal;
 mod scheduler;
 mod workload;
 mod world;

@@ -11,7 +11,9 @@ use keyspace::Millis;
 use resp::Frame;
 
 use super::hooks::Tag;
+use super::journal::{Commit, Recovered};
 use super::scheduler::History;
+use super::workload;
 use super::world::{ENDPOINTS, World, encode, take_replies};
 use crate::{ConnectionId, FrontEnd};
 
@@ -27,14 +29,55 @@ pub(super) fn check(history: &History) -> Result<(), String> {
         let expected = model.replies.get(&connection).and_then(|replies| replies.first());
         let actual = command.reply.as_ref().map(|(reply, _)| reply);
         let left_early = actual.is_none() && history.hung_up.contains(&tag.0);
-        let sorted = |reply: &Frame| reply.items().iter().cloned().collect::<BTreeSet<_>>();
-        let same_keys = command.line == "KEYS *" && actual.map(sorted) == expected.map(sorted);
-        if actual != expected && !left_early && !same_keys {
+        if !are_alike(&command.line, actual, expected) && !left_early {
             let [actual, expected] = [actual, expected].map(|r| r.map(Frame::to_string));
             return Err(format!("{tag:?} `{}` gave {actual:?}, not {expected:?}", command.line));
         }
     }
-    check_progress(history)
+    check_progress(history)?;
+    history.commits.as_ref().map_or(Ok(()), |commits| check_journal(history, commits, &mut model))
+}
+
+fn are_alike(line: &str, one: Option<&Frame>, other: Option<&Frame>) -> bool {
+    let unordered = |reply: &Frame| reply.items().iter().cloned().collect::<BTreeSet<_>>();
+    one == other || line == "KEYS *" && one.map(unordered) == other.map(unordered)
+}
+
+fn check_journal(history: &History, commits: &[Commit], model: &mut Model) -> Result<(), String> {
+    let stamps: BTreeMap<_, _> =
+        history.trace.runs.iter().map(|&(tag, _, time, group)| (tag, (time, group))).collect();
+    let (mut recovered, mut committed) = (Recovered::new(), 0);
+    for commit in commits.iter().map(Some).chain([None]) {
+        for (tag, command) in
+            history.commands.iter().filter(|(_, command)| command.committed == committed)
+        {
+            if let (Some((reply, _)), Some(&(time, group))) = (&command.reply, stamps.get(tag))
+                && group > committed
+                && !are_alike(
+                    &command.line,
+                    Some(reply),
+                    recovered.read(&command.line, time).as_ref(),
+                )
+            {
+                return Err(format!(
+                    "{tag:?} `{}` gave {reply}, which a crash could undo",
+                    command.line
+                ));
+            }
+        }
+        if let Some(commit) = commit {
+            recovered.replay(commit)?;
+            committed = commit.through;
+        }
+    }
+    // Late enough for every deadline to have passed.
+    let now = model.world.clock.fetch_add(1_000, Relaxed) + 1_000;
+    recovered.expire(now);
+    workload::inspections().try_for_each(|line| {
+        let connection = model.send(&line);
+        let is_equal = recovered.read(&line, now).as_ref() == model.replies[&connection].first();
+        if is_equal { Ok(()) } else { Err(format!("`{line}` differs after a restart")) }
+    })
 }
 
 /// Only a command that blocks for ever may leave its client without replies.
@@ -54,9 +97,9 @@ fn order(history: &History) -> Result<Vec<(Millis, Tag)>, String> {
     let mut stamps = BTreeMap::new();
     let mut earlier: BTreeMap<Tag, BTreeSet<Tag>> = BTreeMap::new();
     let mut last_on_shard = BTreeMap::new();
-    for &(tag, shard, stamp) in &history.trace.runs {
-        if *stamps.entry(tag).or_insert(stamp) != stamp {
-            return Err(format!("the parts of {tag:?} ran at different times"));
+    for &(tag, shard, time, group) in &history.trace.runs {
+        if *stamps.entry(tag).or_insert((time, group)) != (time, group) {
+            return Err(format!("the parts of {tag:?} have different stamps"));
         }
         earlier
             .entry(tag)
@@ -75,10 +118,17 @@ fn order(history: &History) -> Result<Vec<(Millis, Tag)>, String> {
         }
     }
 
+    let group = |tag| stamps.get(tag).map(|stamp| stamp.1);
+    for (tag, before) in earlier.iter().filter(|(tag, _)| group(tag).is_some()) {
+        if let Some(other) = before.iter().find(|other| group(other) > group(tag)) {
+            return Err(format!("a crash could keep {tag:?} without {other:?}"));
+        }
+    }
+
     let mut ordered = Vec::new();
     while !earlier.is_empty() {
         let free = earlier.iter().filter(|(_, before)| before.is_empty());
-        let next = free.map(|(tag, _)| (stamps.get(tag).copied().unwrap_or(0), *tag)).min();
+        let next = free.map(|(tag, _)| (stamps.get(tag).map_or(0, |stamp| stamp.0), *tag)).min();
         let (stamp, tag) =
             next.ok_or("no one order fits the shards, the connections and real time")?;
         earlier.remove(&tag);

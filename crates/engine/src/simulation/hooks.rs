@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use commands::Ticket;
 use corosensei::Yielder;
-use keyspace::{Keyspace, Millis};
+use keyspace::{Group, Keyspace, Millis};
 
 /// A client's id, and how many commands it had sent before this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -21,7 +21,7 @@ impl Tag {
 #[derive(Default)]
 pub(super) struct Trace {
     /// A command, or a part of one, with a shard that it held and its stamp.
-    pub(super) runs: Vec<(Tag, usize, Millis)>,
+    pub(super) runs: Vec<(Tag, usize, Millis, Group)>,
     /// A blocked command, and the key that woke it.
     pub(super) wakes: Vec<(Tag, Vec<u8>)>,
 }
@@ -65,7 +65,9 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 pub(crate) fn note_run(tag: Tag, held: &[Box<Keyspace>], now: Millis) {
     pause();
-    TRACE.with_borrow_mut(|trace| trace.runs.extend(held.iter().map(|k| (tag, k.shard(), now))));
+    TRACE.with_borrow_mut(|trace| {
+        trace.runs.extend(held.iter().map(|k| (tag, k.shard(), now, k.recorder.group())))
+    });
 }
 
 /// A client's blocked command is the latest of its commands that ran.

@@ -9,12 +9,14 @@ use std::time::Duration;
 
 use corosensei::Coroutine;
 use fastrand::Rng;
+use keyspace::Group;
 use resp::Frame;
 
 use super::hooks::{self, TRACE, Tag, Trace, pause};
+use super::journal::{self, Commit};
 use super::workload;
 use super::world::{ENDPOINTS, World, encode, take_replies};
-use crate::{ConnectionId, Environment, FrontEnd, Interest};
+use crate::{ConnectionId, Engine, Environment, FrontEnd, Interest};
 
 /// More steps than any seed needs, unless the threads spin.
 const MAX_STEPS: u64 = 1_000_000;
@@ -24,6 +26,8 @@ pub(super) struct Command {
     pub(super) line: String,
     pub(super) sent_at: u64,
     pub(super) reply: Option<(Frame, u64)>,
+    /// The latest committed group when the reply left.
+    pub(super) committed: Group,
 }
 
 pub(super) struct History {
@@ -31,6 +35,8 @@ pub(super) struct History {
     pub(super) trace: Trace,
     /// The clients that left without waiting for their replies.
     pub(super) hung_up: Vec<u64>,
+    /// `None` if the journal was off.
+    pub(super) commits: Option<Vec<Commit>>,
 }
 
 struct Client {
@@ -39,7 +45,8 @@ struct Client {
     id: u64,
     /// Sent, and not yet read by the node.
     wire: Vec<u8>,
-    replies: Vec<Frame>,
+    /// Each with the latest committed group when it left.
+    replies: Vec<(Frame, Group)>,
     sent: u64,
     answered: u64,
     pipelines_left: usize,
@@ -59,6 +66,12 @@ pub(super) fn run(seed: u64) -> History {
     let mut rng = Rng::with_seed(seed);
     let shards = rng.usize(2..=4);
     let (world, engine) = World::start(shards);
+    let has_journal = seed % 2 == 1;
+    for shard in 0..shards {
+        let mut held = engine.hold(shard).expect("nobody else runs yet");
+        held.keyspace.recorder.set_enabled(has_journal);
+        engine.release(held);
+    }
     let mut front_ends: Vec<_> = (0..shards).map(|t| FrontEnd::new(engine.clone(), t)).collect();
     let clients = (1..=rng.u64(2..=8)).map(|id| {
         let thread = rng.usize(..shards);
@@ -81,13 +94,21 @@ pub(super) fn run(seed: u64) -> History {
     let stage =
         Rc::new(RefCell::new(Stage { rng: rng.fork(), clients, sleepers: BTreeMap::new() }));
     let spawn = |(thread, front_end)| {
-        let (stage, world) = (stage.clone(), world.clone());
+        let (stage, world, engine) = (stage.clone(), world.clone(), engine.clone());
         Coroutine::new(move |yielder, ()| {
-            hooks::run_thread(yielder, || serve(thread, front_end, &stage, &world));
+            hooks::run_thread(yielder, || serve(thread, front_end, &stage, &world, &engine));
         })
     };
     let mut threads: Vec<Coroutine<(), (), ()>> =
         front_ends.into_iter().enumerate().map(spawn).collect();
+    let commits = Rc::new(RefCell::new(Vec::new()));
+    if has_journal {
+        let (engine, world, rng, commits) =
+            (engine.clone(), world.clone(), rng.fork(), commits.clone());
+        threads.push(Coroutine::new(move |yielder, ()| {
+            hooks::run_thread(yielder, || journal::serve(&engine, &world, rng, &commits));
+        }));
+    }
 
     TRACE.take();
     let mut commands = BTreeMap::new();
@@ -97,14 +118,20 @@ pub(super) fn run(seed: u64) -> History {
         let mut shared = stage.borrow_mut();
         shared.clients.iter_mut().for_each(|client| client.note_replies(&mut commands, step));
         let mut ready = shared.runnable_threads(&world);
+        if has_journal
+            && (!world.is_journal_parked.load(Relaxed) || world.is_journal_woken.load(Relaxed))
+        {
+            ready.push(shards);
+        }
         let idle: Vec<_> =
             (0..shared.clients.len()).filter(|&c| shared.clients[c].may_send()).collect();
         if ready.is_empty() && idle.is_empty() && shared.sleepers.values().all(Option::is_none) {
             let hung_up = shared.clients.iter().filter(|c| c.has_hung_up).map(|c| c.id).collect();
-            return History { commands, trace: TRACE.take(), hung_up };
+            let commits = has_journal.then(|| commits.take());
+            return History { commands, trace: TRACE.take(), hung_up, commits };
         }
         if rng.u8(..60) == 0 {
-            starved = rng.usize(..=shards);
+            starved = rng.usize(..=threads.len());
         }
         if ready.len() > 1 || !idle.is_empty() {
             ready.retain(|&thread| thread != starved);
@@ -132,7 +159,13 @@ pub(super) fn run(seed: u64) -> History {
 }
 
 /// The event loop of one thread, with the clients' wires for sockets.
-fn serve(thread: usize, mut front_end: FrontEnd, stage: &RefCell<Stage>, world: &World) {
+fn serve(
+    thread: usize,
+    mut front_end: FrontEnd,
+    stage: &RefCell<Stage>,
+    world: &World,
+    engine: &Engine,
+) {
     let own: Vec<_> = stage
         .borrow()
         .clients
@@ -156,8 +189,13 @@ fn serve(thread: usize, mut front_end: FrontEnd, stage: &RefCell<Stage>, world: 
         pause();
         while let Some(id) = front_end.next_changed() {
             let (client, _) = own.iter().find(|(_, other)| *other == id).expect("its own");
-            let replies = &mut stage.borrow_mut().clients[*client].replies;
-            assert_eq!(front_end.flush(id, |output| take_replies(output, replies)), Interest::Read);
+            let (mut replies, committed) = (Vec::new(), engine.ledger.committed());
+            assert_eq!(
+                front_end.flush(id, |output| take_replies(output, &mut replies)),
+                Interest::Read
+            );
+            let client = &mut stage.borrow_mut().clients[*client];
+            client.replies.extend(replies.into_iter().map(|reply| (reply, committed)));
         }
         world.woken[thread].store(false, Relaxed);
         if front_end.try_sleep() {
@@ -203,15 +241,19 @@ impl Client {
         for _ in 0..[1, 1, 2, 3, 6][rng.usize(..5)] {
             let line = workload::command(rng, commands.len());
             self.wire.extend(encode(&line));
-            commands.insert(Tag(self.id, self.sent), Command { line, sent_at: step, reply: None });
+            commands.insert(
+                Tag(self.id, self.sent),
+                Command { line, sent_at: step, reply: None, committed: 0 },
+            );
             self.sent += 1;
         }
     }
 
     fn note_replies(&mut self, commands: &mut BTreeMap<Tag, Command>, step: u64) {
-        for reply in self.replies.drain(..) {
+        for (reply, committed) in self.replies.drain(..) {
             let command = commands.get_mut(&Tag(self.id, self.answered));
-            command.expect("anomaly: a reply without a command").reply = Some((reply, step));
+            let command = command.expect("anomaly: a reply without a command");
+            (command.reply, command.committed) = (Some((reply, step)), committed);
             self.answered += 1;
         }
     }

@@ -5,6 +5,14 @@ use fastrand::Rng;
 const STRINGS: [&str; 4] = ["a", "b", "c", "d"];
 const STREAMS: [&str; 4] = ["s1", "s2", "s3", "s4"];
 
+/// Commands that between them show all the data.
+pub(super) fn inspections() -> impl Iterator<Item = String> {
+    let strings = STRINGS.map(|key| [format!("GET {key}"), format!("PEXPIRETIME {key}")]);
+    let streams =
+        STREAMS.map(|key| [format!("XRANGE {key} - +"), format!("XPENDING {key} g - + 999")]);
+    strings.into_iter().chain(streams).flatten()
+}
+
 /// `unique` goes into whatever is written, so that each value names its writer.
 pub(super) fn command(rng: &mut Rng, unique: usize) -> String {
     let (mut strings, mut streams) = (STRINGS, STREAMS);
@@ -37,6 +45,7 @@ pub(super) fn command(rng: &mut Rng, unique: usize) -> String {
         95..97 => format!("XPENDING {s} g"),
         97..98 => format!("RENAME {s} {t}"),
         98..99 => format!("DEL {s} {a}"),
+        _ if rng.u8(..3) == 0 => "FLUSHALL".into(),
         _ => format!("XTRIM {s} MAXLEN 0"),
     }
 }

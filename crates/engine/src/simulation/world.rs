@@ -20,12 +20,16 @@ pub(super) struct World {
     pub(super) clock: AtomicI64,
     /// For each thread, whether it has been woken since it went to sleep.
     pub(super) woken: Vec<AtomicBool>,
+    pub(super) is_journal_parked: AtomicBool,
+    pub(super) is_journal_woken: AtomicBool,
 }
 
 impl World {
     pub(super) fn start(shards: usize) -> (Arc<Self>, Arc<Engine>) {
         let woken = (0..shards).map(|_| AtomicBool::new(true)).collect();
-        let world = Arc::new(Self { clock: AtomicI64::new(1_000_000), woken });
+        let (clock, is_journal_parked, is_journal_woken) =
+            (1_000_000.into(), false.into(), false.into());
+        let world = Arc::new(Self { clock, woken, is_journal_parked, is_journal_woken });
         let node = Node::new(world.clone(), None, shards, world.now());
         (world.clone(), Engine::new(node, world, 0))
     }
@@ -44,7 +48,9 @@ impl Environment for Arc<World> {
         self.woken[thread].store(true, Relaxed);
     }
 
-    fn wake_journal(&self) {}
+    fn wake_journal(&self) {
+        self.is_journal_woken.store(true, Relaxed);
+    }
 
     fn dispose(&self, _: Garbage) {}
 }

@@ -18,7 +18,9 @@ commands! {
     "bgrewriteaof" "" { arity: 1, flags: [Admin, NoScript, NoAsyncLoading], run: Session(compact) }
 
     /// Returns the Unix time of the latest snapshot, or of the start if there has been none since.
-    "lastsave" "" { arity: 1, flags: [Loading, Stale, Fast, Dangerous], run: Session(lastsave) }
+    "lastsave" "" {
+        arity: 1, flags: [Loading, Stale, Fast, ForAdmins, Dangerous], run: Session(lastsave)
+    }
 
     /// Puts all data on disk and stops the node. If a snapshot is due and fails, it serves on,
     /// unless FORCE is given.
