@@ -53,6 +53,8 @@ pub enum Durability {
     Everysec,
     /// A log that is synced before each reply
     Always,
+    /// Whatever the server does when given no settings
+    Default,
 }
 
 impl Durability {
@@ -61,6 +63,18 @@ impl Durability {
             Self::Off => &["--appendonly", "no"],
             Self::Everysec => &["--appendonly", "yes", "--appendfsync", "everysec"],
             Self::Always => &["--appendonly", "yes", "--appendfsync", "always"],
+            Self::Default => &[],
+        }
+    }
+
+    fn schedule(self) -> &'static [&'static str] {
+        if self == Self::Default { &[] } else { &["--save", ""] }
+    }
+
+    fn describe(self) -> String {
+        match self {
+            Self::Default => "default settings".to_owned(),
+            _ => format!("`{}` without scheduled snapshots", self.arguments().join(" ")),
         }
     }
 }
@@ -80,11 +94,11 @@ impl Conditions {
 
 impl fmt::Display for Conditions {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let [ours, peers] = [self.ours, self.peers].map(|level| level.arguments().join(" "));
+        let [ours, peers] = [self.ours, self.peers].map(Durability::describe);
         if ours == peers {
-            write!(f, "Durability: `{ours}` on all sides, no snapshots.")?;
+            write!(f, "Durability: {ours}, on all sides.")?;
         } else {
-            write!(f, "Durability: Slotstream `{ours}`, the peers `{peers}`, no snapshots.")?;
+            write!(f, "Durability: {ours} for Slotstream, {peers} for the peers.")?;
         }
         f.write_str(if self.pinned { " Server and generator have one core each." } else { "" })
     }
@@ -117,7 +131,8 @@ impl Contender {
     /// Starts a fresh server, and moves the calling thread to the generator's cores.
     pub fn start(&self, conditions: Conditions) -> Result<Server> {
         let durability = if self.kind.is_peer() { conditions.peers } else { conditions.ours };
-        let arguments = [self.kind.arguments(), durability.arguments(), &["--save", ""]].concat();
+        let arguments =
+            [self.kind.arguments(), durability.arguments(), durability.schedule()].concat();
         let cores = |own| if conditions.pinned { own } else { Cores::All };
         // A child inherits its cores, so the server sees the limit from its first instruction.
         machine::run_on(cores(Cores::Server))?;

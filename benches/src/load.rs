@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::iter::StepBy;
 use std::ops::Range;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use mio::net::TcpStream;
@@ -70,6 +70,7 @@ impl<'a> Generator<'a> {
                     numbers: (first..load.operations).step_by(load.connections as usize),
                     exchange: Exchange::default(),
                     sent_bytes: 0,
+                    sent_at: Instant::now(),
                     unchecked: Vec::new(),
                 });
             }
@@ -79,6 +80,12 @@ impl<'a> Generator<'a> {
 
     /// Returns once every reply has been checked. The connections stay open until dropped.
     pub fn run(&mut self) -> Result<()> {
+        self.run_until(|| false).map(drop)
+    }
+
+    /// Starts no round trip once `is_over`. Returns how long the longest one took.
+    pub fn run_until(&mut self, is_over: impl Fn() -> bool) -> Result<Duration> {
+        let mut longest = Duration::ZERO;
         let mut events = Events::with_capacity(self.connections.len().max(1));
         let mut buffer = vec![0; READ_BUFFER_BYTES];
         let mut busy = self.connections.len();
@@ -97,11 +104,12 @@ impl<'a> Generator<'a> {
                 let connection = &mut self.connections[event.token().0];
                 connection.flush()?;
                 if event.is_readable() && connection.receive(&mut buffer)? {
-                    busy -= usize::from(!connection.start_round_trip()?);
+                    longest = longest.max(connection.sent_at.elapsed());
+                    busy -= usize::from(is_over() || !connection.start_round_trip()?);
                 }
             }
         }
-        Ok(())
+        Ok(longest)
     }
 }
 
@@ -120,6 +128,7 @@ struct Connection<'a> {
     numbers: StepBy<Range<u64>>,
     exchange: Exchange,
     sent_bytes: usize,
+    sent_at: Instant,
     /// The start of a value that the last read cut short.
     unchecked: Vec<u8>,
 }
@@ -132,6 +141,7 @@ impl Connection<'_> {
         for number in self.numbers.by_ref().take(self.load.pipeline) {
             (self.load.step)(&mut self.exchange, number);
         }
+        self.sent_at = Instant::now();
         self.flush()?;
         Ok(!self.exchange.is_complete())
     }

@@ -1,5 +1,6 @@
 //! The machine that the benchmark runs on.
 
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -41,6 +42,24 @@ pub fn run_on(_cores: Cores) -> Result<()> {
 
 pub fn own_cpu_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+/// The file system that holds a folder, with a warning if it is no disk.
+pub fn describe_disk(folder: &Path) -> String {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let mounts = std::fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    let above = mounts.lines().filter_map(|line| {
+        let mut words = line.split(' ').skip(1);
+        words.next().filter(|point| folder.starts_with(point)).zip(words.next())
+    });
+    match above.max_by_key(|(point, _)| point.len()) {
+        Some((_, kind @ ("tmpfs" | "ramfs"))) => format!(
+            "on {kind}, which is NOT A DISK, so figures with persistence mean nothing. Set TMPDIR \
+             to a folder on a disk."
+        ),
+        Some((_, kind)) => format!("on {kind}"),
+        None => "on an unknown file system".to_owned(),
+    }
 }
 
 pub fn describe() -> String {

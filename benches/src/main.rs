@@ -42,7 +42,7 @@ struct Options {
     /// Servers to run [default: all]
     #[arg(long, value_delimiter = ',')]
     servers: Vec<Kind>,
-    /// Runs to take the median of [default: 3 for speed and cross-check, else 1]
+    /// Runs to take the median of [default: 1 for memory and scaling, else 3]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..=100))]
     rounds: Option<u64>,
     /// Multiplies every count of operations and items
@@ -73,8 +73,15 @@ fn parse_scale(text: &str) -> Result<f64, String> {
 impl Options {
     fn suites(&self) -> Result<Vec<Suite>> {
         let mut suites = suites::all();
+        let suite_names: Vec<_> = suites.iter().map(|suite| suite.name).collect();
         let selects = |name: &str, suite: &str, workload: &Workload| {
-            format!("{suite}/{}", workload.name).starts_with(name)
+            // One suite's name may start with another's.
+            let is_whole = suite_names.contains(&name);
+            if is_whole {
+                name == suite
+            } else {
+                format!("{suite}/{}", workload.name).starts_with(name)
+            }
         };
         for name in &self.names {
             if !suites.iter().any(|s| s.workloads.iter().any(|w| selects(name, s.name, w))) {
@@ -115,18 +122,22 @@ struct Benchmark {
 }
 
 impl Benchmark {
+    /// A suite that gives the server one core runs two shards only on request.
+    fn contenders(&self, suite: &Suite) -> Vec<&Contender> {
+        let takes_all = !suite.conditions.pinned || !self.options.servers.is_empty();
+        self.contenders.iter().filter(|one| takes_all || one.kind != Kind::TwoShards).collect()
+    }
+
     /// The servers take turns within each round, so that a slow spell of the machine hits them all.
     fn run(&self, suite: &Suite) -> Result<Results> {
-        let mut results = Results::default();
+        let (mut results, contenders) = (Results::default(), self.contenders(suite));
         for workload in &suite.workloads {
             for round in 0..suite.rounds as usize {
-                for contender in
-                    self.contenders.iter().cycle().skip(round).take(self.contenders.len())
-                {
+                for contender in contenders.iter().cycle().skip(round).take(contenders.len()) {
                     let title = format!("{}/{} on {}", suite.name, workload.name, contender.kind);
                     self.progress.set_message(title.clone());
                     for sample in self.trial(suite, workload, contender).context(title)?.samples {
-                        results.add(contender.kind, workload.targets, sample);
+                        results.add(contender.kind, sample);
                     }
                     self.progress.inc(1);
                 }
@@ -141,6 +152,7 @@ impl Benchmark {
             is_peer: contender.kind.is_peer(),
             scale: self.options.scale,
             work: workload.title.to_owned(),
+            targets: workload.targets,
             samples: Vec::new(),
         };
         if let Err(error) = (workload.run)(&mut trial) {
@@ -155,11 +167,8 @@ impl Benchmark {
         writeln!(stdout(), "Median of {}, at scale {scale}.", suite.rounds)?;
         // Targets hold only for the conditions that they were set for.
         let judged = conditions == suite.conditions && scale >= 1.0;
-        let kinds: Vec<_> = self.contenders.iter().map(|contender| contender.kind).collect();
-        for (index, &metric) in suite.metrics.iter().enumerate() {
-            write!(stdout(), "\n{}", results.table(metric, &kinds, judged && index == 0))?;
-        }
-        Ok(())
+        let kinds: Vec<_> = self.contenders(suite).iter().map(|contender| contender.kind).collect();
+        Ok(write!(stdout(), "{}", results.tables(suite.metrics, &kinds, judged))?)
     }
 }
 
@@ -179,7 +188,7 @@ fn run(mut options: Options) -> Result<()> {
             for workload in workloads {
                 writeln!(
                     stdout(),
-                    "{:<32} {}",
+                    "{:<34} {}",
                     format!("{name}/{}", workload.name),
                     workload.title
                 )?;
@@ -193,13 +202,17 @@ fn run(mut options: Options) -> Result<()> {
     versions.dedup();
     writeln!(stdout(), "# Benchmark\n\n- Servers: {}", versions.join(", "))?;
     writeln!(stdout(), "- Machine: {}", machine::describe())?;
+    writeln!(stdout(), "- Data folders: {}", machine::describe_disk(&std::env::temp_dir()))?;
     writeln!(stdout(), "- Ratios are to the better peer of each row.")?;
 
-    let turns: u64 = suites.iter().map(|suite| suite.rounds * suite.workloads.len() as u64).sum();
     let style = ProgressStyle::with_template("{elapsed_precise} {bar:30} {pos}/{len} {wide_msg}")?;
-    let progress = ProgressBar::new(turns * contenders.len() as u64).with_style(style);
+    let progress = ProgressBar::new(0).with_style(style);
     progress.enable_steady_tick(Duration::from_secs(1));
     let benchmark = Benchmark { options, contenders, progress };
+    for suite in &suites {
+        let trials = suite.workloads.len() * benchmark.contenders(suite).len();
+        benchmark.progress.inc_length(suite.rounds * trials as u64);
+    }
     for suite in &suites {
         let results = benchmark.run(suite).inspect_err(|_| benchmark.progress.abandon())?;
         benchmark.progress.suspend(|| benchmark.print(suite, &results))?;

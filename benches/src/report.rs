@@ -20,25 +20,41 @@ struct Row {
 }
 
 impl Results {
-    pub fn add(&mut self, kind: Kind, targets: Option<Targets>, sample: Sample) {
+    pub fn add(&mut self, kind: Kind, sample: Sample) {
         let known = self.rows.iter().position(|row| row.work == sample.work);
         let index = known.unwrap_or_else(|| {
             // Variants, which differ after a colon, stay together.
             let family = |work: &str| work.split(':').next().map(str::to_owned);
             let last = self.rows.iter().rposition(|row| family(&row.work) == family(&sample.work));
             let index = last.map_or(self.rows.len(), |last| last + 1);
-            self.rows.insert(index, Row { work: sample.work, targets, samples: HashMap::new() });
+            self.rows.insert(
+                index,
+                Row { work: sample.work, targets: sample.targets, samples: HashMap::new() },
+            );
             index
         });
         self.rows[index].samples.entry((kind, sample.metric)).or_default().push(sample.value);
     }
 
-    /// One table. `judged` says whether the rows' targets apply to this metric.
-    pub fn table(&self, metric: Metric, kinds: &[Kind], judged: bool) -> String {
+    /// A table for each metric that has samples. `judged` says whether the rows' targets apply.
+    pub fn tables(&self, metrics: &[Metric], kinds: &[Kind], judged: bool) -> String {
+        let mut text = String::new();
+        for (index, &metric) in metrics.iter().enumerate() {
+            let rows: Vec<_> = self.rows.iter().filter(|row| row.has(metric)).collect();
+            let is_first = |row: &Row| !metrics[..index].iter().any(|&earlier| row.has(earlier));
+            let judged = judged && rows.iter().any(|row| row.targets.is_some() && is_first(row));
+            if !rows.is_empty() {
+                text = text + "\n" + &Self::table(&rows, metric, kinds, judged);
+            }
+        }
+        text
+    }
+
+    fn table(rows: &[&Row], metric: Metric, kinds: &[Kind], judged: bool) -> String {
         let has_peer = kinds.iter().any(|kind| kind.is_peer());
         let compared: Vec<_> = kinds.iter().filter(|kind| has_peer && !kind.is_peer()).collect();
-        let judged = judged && self.rows.iter().any(|row| row.targets.is_some());
-        let shows_generator = metric == Metric::PerSecond;
+        let shows_generator =
+            metric == Metric::PerSecond && rows.iter().any(|row| row.has(Metric::GeneratorBusy));
 
         let mut head = vec![heading(metric).to_owned()];
         head.extend(kinds.iter().map(Kind::to_string));
@@ -49,7 +65,7 @@ impl Results {
         head.extend(shows_generator.then(|| "Generator busy".to_owned()));
 
         let mut lines = vec![head];
-        for row in &self.rows {
+        for row in rows {
             let mut cells = vec![row.work.clone()];
             cells.extend(kinds.iter().map(|&kind| or_dash(row.median(kind, metric).map(figure))));
             for &&kind in &compared {
@@ -68,6 +84,10 @@ impl Results {
 }
 
 impl Row {
+    fn has(&self, metric: Metric) -> bool {
+        self.samples.keys().any(|&(_, sampled)| sampled == metric)
+    }
+
     fn median(&self, kind: Kind, metric: Metric) -> Option<f64> {
         let mut values = self.samples.get(&(kind, metric))?.clone();
         values.sort_by(f64::total_cmp);
@@ -79,17 +99,20 @@ impl Row {
         let ours = self.median(kind, metric)?;
         let peers = [Kind::Redis, Kind::Valkey].into_iter().filter_map(|k| self.median(k, metric));
         Some(match metric {
-            Metric::CpuNanos => peers.reduce(f64::min)? / ours,
+            Metric::CpuNanos | Metric::Millis => peers.reduce(f64::min)? / ours,
             Metric::PerSecond | Metric::GeneratorBusy => ours / peers.reduce(f64::max)?,
-            Metric::ResidentBytes => ours / peers.reduce(f64::min)?,
+            Metric::ResidentBytes | Metric::GrowthPercent => ours / peers.reduce(f64::min)?,
         })
     }
 
     fn verdict(&self, kind: Kind, metric: Metric) -> Option<String> {
         let target = self.targets?[usize::from(kind == Kind::TwoShards)];
-        let ratio = self.ratio(kind, metric)?;
-        let met = if metric == Metric::ResidentBytes { ratio <= target } else { ratio >= target };
-        Some(format!("{target}x {}", if met { "met" } else { "MISSED" }))
+        let (met, unit) = match metric {
+            Metric::GrowthPercent => (self.median(kind, metric)? < target, "%"),
+            Metric::ResidentBytes => (self.ratio(kind, metric)? <= target, "x"),
+            _ => (self.ratio(kind, metric)? >= target, "x"),
+        };
+        Some(format!("{target}{unit} {}", if met { "met" } else { "MISSED" }))
     }
 }
 
@@ -98,6 +121,8 @@ fn heading(metric: Metric) -> &'static str {
         Metric::CpuNanos => "Server CPU per operation, ns",
         Metric::PerSecond => "Operations per second",
         Metric::ResidentBytes => "Resident bytes per item",
+        Metric::GrowthPercent => "Peak growth of memory, %",
+        Metric::Millis => "Milliseconds",
         Metric::GeneratorBusy => "Generator busy",
     }
 }
@@ -136,10 +161,13 @@ mod tests {
         let mut results = Results::default();
         for (kind, median) in kinds.into_iter().zip([2_000.0, 4_000.0, 500.0, 1_000.0]) {
             for value in [median * 9.0, median, median / 2.0] {
-                results.add(kind, Some(targets), Sample { work: "w".to_owned(), metric, value });
+                results.add(
+                    kind,
+                    Sample { work: "w".to_owned(), targets: Some(targets), metric, value },
+                );
             }
         }
-        let table = results.table(metric, &kinds, true);
+        let table = results.tables(&[metric], &kinds, true);
         table
             .lines()
             .last()
@@ -155,7 +183,9 @@ mod tests {
         let verdicts = [
             (Metric::CpuNanos, [3.0, 3.0], "4.00x 3x met 2.00x 3x MISSED"),
             (Metric::ResidentBytes, [0.3, 0.3], "0.25x 0.3x met 0.50x 0.3x MISSED"),
-            (Metric::PerSecond, [1.0, 0.2], "0.12x 1x MISSED 0.25x 0.2x met -"),
+            (Metric::PerSecond, [1.0, 0.2], "0.12x 1x MISSED 0.25x 0.2x met"),
+            (Metric::Millis, [2.0, 2.5], "4.00x 2x met 2.00x 2.5x MISSED"),
+            (Metric::GrowthPercent, [600.0, 600.0], "0.25x 600% met 0.50x 600% MISSED"),
         ];
         for (metric, targets, verdict) in verdicts {
             assert_eq!(last_line(metric, targets), format!("w 2,000 4,000 500 1,000 {verdict}"));

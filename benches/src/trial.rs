@@ -9,6 +9,7 @@ use testkit::Server;
 use crate::exchange::Part;
 use crate::load::{Generator, Load};
 use crate::machine::own_cpu_time;
+use crate::report::Targets;
 
 /// Work that a server does just after its last reply is charged to the run that caused it.
 const AFTERMATH: Duration = Duration::from_millis(5);
@@ -22,12 +23,16 @@ pub enum Metric {
     CpuNanos,
     PerSecond,
     ResidentBytes,
+    /// How far memory peaks above its level before. Its target is a limit, not a ratio.
+    GrowthPercent,
+    Millis,
     /// The share of the wall time in which the generator was running.
     GeneratorBusy,
 }
 
 pub struct Sample {
     pub work: String,
+    pub targets: Option<Targets>,
     pub metric: Metric,
     pub value: f64,
 }
@@ -38,6 +43,7 @@ pub struct Trial {
     pub scale: f64,
     /// The row that samples are filed under. A workload with several rows changes it as it goes.
     pub work: String,
+    pub targets: Option<Targets>,
     pub samples: Vec<Sample>,
 }
 
@@ -97,7 +103,8 @@ impl Trial {
         Ok(())
     }
 
-    fn settled_bytes(&self) -> u64 {
+    /// Waits until resident memory has stopped changing.
+    pub fn settled_bytes(&self) -> u64 {
         let mut bytes = self.server.resident_bytes();
         for _ in 0..MAX_SETTLING_PERIODS {
             sleep(SETTLING_PERIOD.mul_f64(self.scale.min(1.0)));
@@ -109,7 +116,7 @@ impl Trial {
         bytes
     }
 
-    fn record(&mut self, metric: Metric, value: f64) {
-        self.samples.push(Sample { work: self.work.clone(), metric, value });
+    pub fn record(&mut self, metric: Metric, value: f64) {
+        self.samples.push(Sample { work: self.work.clone(), targets: self.targets, metric, value });
     }
 }

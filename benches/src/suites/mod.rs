@@ -1,8 +1,10 @@
 //! What is measured. A suite is a table; a workload is a function that fills in its rows.
 
 mod cross_check;
+mod durable;
 mod memory;
 mod scaling;
+mod snapshot;
 mod speed;
 mod steps;
 
@@ -13,7 +15,15 @@ use crate::report::Targets;
 use crate::trial::{Metric, Trial};
 
 pub fn all() -> Vec<Suite> {
-    vec![speed::suite(), memory::suite(), scaling::suite(), cross_check::suite()]
+    vec![
+        speed::suite(),
+        memory::suite(),
+        scaling::suite(),
+        durable::against_durable_peers(),
+        durable::against_peers_in_memory(),
+        snapshot::suite(),
+        cross_check::suite(),
+    ]
 }
 
 pub struct Suite {
@@ -21,7 +31,7 @@ pub struct Suite {
     pub title: &'static str,
     pub description: &'static str,
     pub conditions: Conditions,
-    /// A table for each. Targets apply to the first.
+    /// A table for each. A row's targets apply to the first table that it is in.
     pub metrics: &'static [Metric],
     pub rounds: u64,
     pub workloads: Vec<Workload>,

@@ -18,7 +18,7 @@ use crate::parts;
 use crate::trial::{Metric, Trial};
 
 const STREAMS: u64 = 1_000;
-const PIPELINE: usize = 16;
+pub const PIPELINE: usize = 16;
 const RANGE_ENTRIES: u64 = 100;
 const KEYS: u64 = 500_000;
 
@@ -119,7 +119,7 @@ fn xadd_capped(trial: &mut Trial, precision: &str) -> Result<()> {
 
 /// Each connection has streams of its own, so it must read back the very entry that it added. As
 /// the server picks the IDs, each XACK is for a task of the round trip before.
-fn tasks(trial: &mut Trial, operations: u64, pipeline: usize, streams_each: u64) -> Result<()> {
+pub fn tasks(trial: &mut Trial, operations: u64, pipeline: usize, streams_each: u64) -> Result<()> {
     let (operations, streams) = (trial.scaled(operations), CONNECTIONS * streams_each);
     create_groups(trial, streams)?;
     let load = Load::new(operations, |exchange, number| {

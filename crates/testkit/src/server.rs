@@ -112,9 +112,29 @@ impl Server {
     }
 
     pub fn try_restart(&mut self) -> io::Result<()> {
+        self.respawn()?;
+        self.wait_until_serving()
+    }
+
+    /// As [`restart`](Self::restart), with these arguments in place of the earlier ones.
+    #[track_caller]
+    pub fn restart_with(&mut self, arguments: &[&str]) {
+        self.launch.arguments = arguments.iter().map(OsString::from).collect();
+        self.restart();
+    }
+
+    /// As [`try_restart`](Self::try_restart), without waiting until the server serves.
+    pub fn respawn(&mut self) -> io::Result<()> {
         self.kill();
         self.child = self.launch.spawn()?;
-        self.wait_until_serving()
+        Ok(())
+    }
+
+    /// Sends SIGTERM, and requires a clean exit.
+    #[track_caller]
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.wait_for_exit().code(), Some(0));
     }
 
     /// Sends `kill -9` and waits for the process to end.
