@@ -15,7 +15,8 @@ This page is made from the declarations, by `UPDATE_DOCS=1 cargo test docs`.
 
 #[test]
 fn the_command_reference_is_current() {
-    let (path, page) = (repository("docs/commands.md"), INTRODUCTION.to_owned() + &commands::reference());
+    let (path, page) =
+        (repository("docs/commands.md"), INTRODUCTION.to_owned() + &commands::reference());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(&path, &page).unwrap();
     }

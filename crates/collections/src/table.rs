@@ -101,20 +101,21 @@ impl<V: Clone> Table<V> {
 
     #[inline]
     pub fn find(&self, key: &[u8], hash: KeyHash) -> Option<Place> {
-        self.find_by(hash, |record| record.key == key)
+        let segment = self.segment(hash)?;
+        Some(Place::new(hash, segment.find(hash, |offset| segment.key(offset) == key)?))
     }
 
     /// Finds a record that `matches`, among those that may have this hash.
     #[inline]
     pub fn find_by(&self, hash: KeyHash, matches: impl Fn(&Record<V>) -> bool) -> Option<Place> {
-        let offset = self.segment(hash)?.find(hash, matches)?;
-        Some(Place::new(hash, offset))
+        let segment = self.segment(hash)?;
+        Some(Place::new(hash, segment.find(hash, |offset| matches(&segment.record(offset)))?))
     }
 
-    /// The record that probably has this hash, found without comparing keys. It is for warming
+    /// The value that probably belongs to this hash, found without comparing keys. It is for warming
     /// the cache: a loop of these has no branch to wait for, so their misses overlap.
     #[inline]
-    pub fn guess(&self, hash: KeyHash) -> Option<Record<'_, V>> {
+    pub fn guess(&self, hash: KeyHash) -> Option<Stored<'_, &V>> {
         self.segment(hash)?.guess(hash)
     }
 
@@ -127,6 +128,12 @@ impl<V: Clone> Table<V> {
     #[inline(always)]
     pub fn at(&self, place: Place) -> Record<'_, V> {
         self.segment(place.hash).expect("a place lies in a segment").record(place.offset.get())
+    }
+
+    /// As [`at`](Self::at), for the value alone.
+    #[inline(always)]
+    pub fn value(&self, place: Place) -> Stored<'_, &V> {
+        self.segment(place.hash).expect("a place lies in a segment").value(place.offset.get())
     }
 
     /// The record's object, unless its value is inline.

@@ -65,7 +65,7 @@ impl<'a> Entry<'a> {
 
     #[inline(always)]
     pub fn value(&self) -> Option<Value<'_>> {
-        self.record().map(|record| record.value.into())
+        Some(self.keyspace.databases[self.db].table(self.slot)?.value(self.place?).into())
     }
 
     #[inline]

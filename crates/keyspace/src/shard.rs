@@ -98,8 +98,8 @@ impl Keyspace {
             }
         }
         let mut streams = SmallVec::<[_; 16]>::new();
-        for record in tables.iter().filter_map(|(table, hash)| table.guess(*hash)) {
-            if let Stored::Object(Object::Stream(stream)) = record.value {
+        for value in tables.iter().filter_map(|(table, hash)| table.guess(*hash)) {
+            if let Stored::Object(Object::Stream(stream)) = value {
                 collections::prefetch::<Stream>(stream);
                 streams.push(stream);
             }

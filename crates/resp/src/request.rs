@@ -165,23 +165,25 @@ impl RequestParser {
     ) -> (usize, usize) {
         const ONE_DIGIT: u32 = u32::from_le_bytes(*b"$0\r\n");
         const TWO_DIGITS: u32 = u32::from_le_bytes(*b"$00\r");
+        // Whatever isn't the expected byte or a digit lands in the upper bits.
+        let digits =
+            |head: &[u8; 4], pattern: u32| (u32::from_le_bytes(*head) ^ pattern).rotate_right(8);
         while missing > 0
-            && let Some(head) = input.get(at..at + 4)
+            && let Some(head) = input[at..].first_chunk()
         {
-            let head = u32::from_le_bytes(head.try_into().expect("four bytes"));
-            // Whatever isn't the expected byte or a digit lands in the upper bits.
-            let (one, two) =
-                ((head ^ ONE_DIGIT).rotate_right(8), (head ^ TWO_DIGITS).rotate_right(8));
-            let (start, length) = match (one, two & 0xff, two >> 8) {
-                (0..10, _, _) => (at + 4, one as usize),
-                (_, tens @ 1..10, ones @ 0..10) => (at + 5, (tens * 10 + ones) as usize),
-                _ => break,
+            let (start, length) = match digits(head, ONE_DIGIT) {
+                length @ 0..10 => (at + 4, length),
+                _ => match digits(head, TWO_DIGITS).to_le_bytes() {
+                    [tens @ 1..10, ones @ 0..10, 0, 0] => (at + 5, u32::from(tens * 10 + ones)),
+                    _ => break,
+                },
             };
-            if start + length + 2 > input.len() {
+            let end = start + length as usize;
+            if end + 2 > input.len() {
                 break;
             }
-            self.spans.push(Span::new(start, start + length));
-            (at, missing) = (start + length + 2, missing - 1);
+            self.spans.push(Span::new(start, end));
+            (at, missing) = (end + 2, missing - 1);
         }
         (at, missing)
     }

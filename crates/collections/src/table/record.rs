@@ -134,23 +134,34 @@ fn spill<V>(field: &mut [u8], spills: &mut Spills<V>, item: Spill<V>) {
     spills.push(item);
 }
 
+/// Reads only the value, which spares the checks that the key and deadline would need.
+#[inline(always)]
+pub(super) fn value<'a, V>(record: &'a [u8], spills: &'a Spills<V>) -> Stored<'a, &'a V> {
+    let head = Head::read(record);
+    let field = &record[head.value_at()..head.deadline_at()];
+    match head.has(VALUE_SPILLED).then(|| &spills[spill_index(field)]) {
+        Some(Spill::Object(object)) => Stored::Object(object),
+        _ => Stored::Inline(field),
+    }
+}
+
+#[inline(always)]
+pub(super) fn key<'a, V>(record: &'a [u8], spills: &'a Spills<V>) -> &'a [u8] {
+    let head = Head::read(record);
+    let field = &record[HEAD_BYTES..head.value_at()];
+    match head.has(KEY_SPILLED).then(|| &spills[spill_index(field)]) {
+        Some(Spill::Key(long)) => long,
+        _ => field,
+    }
+}
+
 #[inline(always)]
 pub(super) fn decode<'a, V>(record: &'a [u8], spills: &'a Spills<V>) -> Record<'a, V> {
     let head = Head::read(record);
-    let mut key = &record[HEAD_BYTES..head.value_at()];
-    if head.has(KEY_SPILLED) {
-        let Spill::Key(long) = &spills[spill_index(key)] else { unreachable!("a spilled key") };
-        key = long;
-    }
-    let field = &record[head.value_at()..head.deadline_at()];
-    let value = match head.has(VALUE_SPILLED).then(|| &spills[spill_index(field)]) {
-        Some(Spill::Object(object)) => Stored::Object(object),
-        _ => Stored::Inline(field),
-    };
     let deadline = head.has(HAS_DEADLINE).then(|| {
         i64::from_le_bytes(*record[head.deadline_at()..].first_chunk().expect("a deadline"))
     });
-    Record { key, value, deadline }
+    Record { key: key(record, spills), value: value(record, spills), deadline }
 }
 
 /// Writes a record at the start of `room`, and returns its length.
@@ -213,7 +224,7 @@ fn fill<V>(
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn object_mut<'a, V>(record: &[u8], spills: &'a mut Spills<V>) -> Option<&'a mut V> {
     let head = Head::read(record);
     match head.has(VALUE_SPILLED).then(|| &mut spills[spill_index(&record[head.value_at()..])])? {

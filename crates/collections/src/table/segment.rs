@@ -68,11 +68,11 @@ impl<V: Clone> Segment<V> {
     }
 
     #[inline]
-    pub(super) fn find(&self, hash: KeyHash, matches: impl Fn(&Record<V>) -> bool) -> Option<u16> {
+    pub(super) fn find(&self, hash: KeyHash, matches: impl Fn(u16) -> bool) -> Option<u16> {
         for at in probe(hash, self.0.header.buckets) {
             let bucket = &self.0.slice[at..at + BUCKET_BYTES];
             let mut offsets = lanes_tagged(bucket, tag(hash)).map(|lane| offset_in(bucket, lane));
-            let found = offsets.find(|&offset| matches(&self.record(offset)));
+            let found = offsets.find(|&offset| matches(offset));
             if found.is_some() || bucket[OVERFLOW_AT] == 0 {
                 return found;
             }
@@ -81,9 +81,19 @@ impl<V: Clone> Segment<V> {
     }
 
     #[inline]
-    pub(super) fn guess(&self, hash: KeyHash) -> Option<Record<'_, V>> {
+    pub(super) fn guess(&self, hash: KeyHash) -> Option<Stored<'_, &V>> {
         let bucket = &self.0.slice[probe(hash, self.0.header.buckets).next()?..][..BUCKET_BYTES];
-        Some(self.record(offset_in(bucket, lanes_tagged(bucket, tag(hash)).next()?)))
+        Some(self.value(offset_in(bucket, lanes_tagged(bucket, tag(hash)).next()?)))
+    }
+
+    #[inline(always)]
+    pub(super) fn key(&self, offset: u16) -> &[u8] {
+        record::key(&self.0.slice[usize::from(offset)..], &self.0.header.spills)
+    }
+
+    #[inline(always)]
+    pub(super) fn value(&self, offset: u16) -> Stored<'_, &V> {
+        record::value(&self.0.slice[usize::from(offset)..], &self.0.header.spills)
     }
 
     #[inline(always)]
@@ -167,7 +177,7 @@ impl<V: Clone> Segment<V> {
     pub(super) fn split(&mut self, child_of: impl Fn(KeyHash) -> usize) -> [Option<Self>; FANOUT] {
         let mut sizes = [(0, 0); FANOUT];
         for offset in live_offsets(&self.0.slice, &self.0.header) {
-            let (keys, bytes) = &mut sizes[child_of(KeyHash::of(self.record(offset as u16).key))];
+            let (keys, bytes) = &mut sizes[child_of(KeyHash::of(self.key(offset as u16)))];
             *keys += 1;
             *bytes += Head::read(&self.0.slice[offset..]).record_len();
         }
@@ -191,7 +201,7 @@ impl<V: Clone> Segment<V> {
         let mut old_spills = std::mem::take(&mut header.spills);
         for offset in live_offsets(slice, header) {
             let old = &slice[offset..offset + Head::read(&slice[offset..]).record_len()];
-            let hash = KeyHash::of(record::decode(old, &old_spills).key);
+            let hash = KeyHash::of(record::key(old, &old_spills));
             let target = targets[target_of(hash)].as_mut().expect("a target for each record");
             append(target.body_mut(), hash, |room, spills| {
                 room[..old.len()].copy_from_slice(old);

@@ -74,9 +74,11 @@ impl Block {
         self.0.0.0
     }
 
-    /// Encodes `rows` entries, at least one.
+    /// Encodes `rows` entries, at least one. If they all have the same names, and store them apart
+    /// from their values, only the first entry's are read.
     pub(super) fn of_entries<'a>(
         rows: usize,
+        share_names: bool,
         entries: impl Iterator<Item = (EntryId, RowWords<'a>)>,
     ) -> Self {
         let [mut ms, mut seq, mut counts, mut overflow] =
@@ -88,6 +90,11 @@ impl Block {
             if cells.len() < columns * rows {
                 cells.resize(columns * rows, None);
             }
+            if share_names && row > 0 && words.len == columns {
+                let values = cells[rows + row..].iter_mut().step_by(2 * rows);
+                values.for_each(|cell| *cell = Stored::take(&mut words.words));
+                continue;
+            }
             for column in 0..columns {
                 cells[column * rows + row] = words.next();
             }
@@ -97,7 +104,13 @@ impl Block {
 
         let mut out = Vec::with_capacity(rows * 8);
         put_rows(&mut out, [&ms, &seq, &counts], cells.len() / rows);
-        cells.chunks(rows).for_each(|cells| column::put(&mut out, &mut text, cells));
+        for (index, cells) in cells.chunks(rows).enumerate() {
+            let is_shared_name = share_names && index % 2 == 0 && counts[0] <= MAX_COLUMNS as i64;
+            match is_shared_name {
+                true => column::put_repeated(&mut out, &mut text, cells[0], rows),
+                false => column::put(&mut out, &mut text, cells),
+            }
+        }
         packed::put(&mut out, &overflow);
         varint::put(&mut out, text.len() as u64);
         let deflated = text::deflate(&text);

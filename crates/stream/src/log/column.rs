@@ -47,6 +47,13 @@ pub fn put(out: &mut Vec<u8>, text: &mut Vec<u8>, cells: &[Cell]) {
     packed::put(out, &offsets);
 }
 
+/// As [`put`], for a column whose rows all hold the same cell.
+pub fn put_repeated(out: &mut Vec<u8>, text: &mut Vec<u8>, cell: Cell, rows: usize) {
+    if put_constant(out, &[cell]).is_none() {
+        put(out, text, &vec![cell; rows]);
+    }
+}
+
 /// Writes nothing unless all cells hold the same label, as a field name's usually do.
 fn put_constant(out: &mut Vec<u8>, cells: &[Cell]) -> Option<()> {
     let Some(Stored::Text(label)) = cells[0] else { return None };

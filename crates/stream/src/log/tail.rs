@@ -52,6 +52,8 @@ pub struct Tail {
     live: u16,
     /// By how many rows the next block should stay short of the most that it could hold.
     spare_rows: u8,
+    /// Whether any row has had names of its own.
+    has_own_names: bool,
     name_count: u16,
     names_bytes: u32,
 }
@@ -224,6 +226,7 @@ impl Tail {
             self.open(id, words.clone());
         } else if !self.has_names_of(words.clone()) {
             flags |= OWN_NAMES;
+            self.has_own_names = true;
         }
 
         let (at, previous, out) = (self.bytes.len(), self.back.id, &mut self.bytes);
@@ -260,6 +263,7 @@ impl Tail {
         self.name_count = (words.len() / 2).try_into().expect("large entries bypass the tail");
         words.step_by(2).for_each(|name| Stored::Text(name.as_ref()).put(&mut self.bytes));
         self.names_bytes = self.bytes.len() as u32;
+        self.has_own_names = false;
         self.front = Place { id, at: self.bytes.len() };
         self.back = self.front;
         self.identity = Identity::fresh();
@@ -380,7 +384,7 @@ impl Tail {
     /// The live entries as a block, if there are any.
     pub fn to_block(&self) -> Option<Block> {
         let entries = self.live_rows().map(|row| (row.place.id, self.words(&row)));
-        (!self.is_empty()).then(|| Block::of_entries(self.len(), entries))
+        (!self.is_empty()).then(|| Block::of_entries(self.len(), !self.has_own_names, entries))
     }
 }
 
