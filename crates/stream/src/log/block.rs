@@ -153,7 +153,7 @@ impl Block {
             let count = values.word_count(row);
             // Rewriting a block passes its rows through a tail, which takes no large entry.
             let is_in_bounds = count <= LARGE_ENTRY_BYTES || ids.len() == 1;
-            (count.is_multiple_of(2) && is_in_bounds).then_some(())?;
+            (count > 0 && count.is_multiple_of(2) && is_in_bounds).then_some(())?;
             for column in values.columns.iter().take(count) {
                 column.get(row, text)?;
             }
