@@ -88,7 +88,11 @@ impl Keeper {
                     "dropping a torn tail of {bytes} uncommitted bytes at offset {end} of {path}"
                 );
             }
-            if snapshot_bytes + journal_bytes == 0
+            let has_data = snapshot_bytes + journal_bytes > 0;
+            if has_data {
+                shared.surroundings.skip_import();
+            }
+            if !has_data
                 && let Some(imported) = shared.surroundings.import(shards, &shared.progress)?
             {
                 (keyspaces, is_imported) = (imported, true);

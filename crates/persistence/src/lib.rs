@@ -31,6 +31,9 @@ pub trait Surroundings: Send + Sync {
     /// Data from elsewhere, for a folder that has none of its own.
     fn import(&self, shards: usize, progress: &Progress) -> Result<Option<Vec<Keyspace>>, String>;
 
+    /// Called instead of [`import`](Self::import) if the folder has data of its own.
+    fn skip_import(&self) {}
+
     /// Memory and disk can no longer be kept in step. No reply may leave after this.
     fn fail(&self, error: storage::Error);
 }
@@ -106,6 +109,10 @@ impl Persistence {
         status.changes_since_save =
             self.shared.engine.ledger.changes().saturating_sub(status.saved_changes);
         status
+    }
+
+    pub fn engine(&self) -> &Arc<Engine> {
+        &self.shared.engine
     }
 
     pub fn is_loading(&self) -> bool {
