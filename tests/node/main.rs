@@ -4,6 +4,7 @@ mod blocking;
 mod cluster;
 mod docs;
 mod expiry;
+mod formats;
 mod limits;
 mod order;
 mod process;

@@ -3,6 +3,7 @@
 #[path = "../node/blocking.rs"]
 mod blocking;
 mod differential;
+mod formats;
 #[path = "../support.rs"]
 mod support;
 mod tools;

@@ -10,6 +10,8 @@ mod strings;
 
 use crate::Command;
 
+pub use streams::content_digest;
+
 pub struct Family {
     /// The family's `group` in COMMAND DOCS.
     pub group: &'static str,

@@ -1,16 +1,28 @@
 //! What commands can know about the node beyond its keys.
 
+use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
-use keyspace::Millis;
+use keyspace::{Group, Millis};
 
 use crate::{Client, Topology};
 
 /// Hears how some work on another thread has ended. The error is for people.
 pub type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
+
+/// All data as an RDB file.
+pub struct Export {
+    pub file: Box<dyn Read + Send>,
+    pub bytes: u64,
+    /// It may leave the node once this group is committed.
+    pub rests_on: Group,
+}
+
+/// As [`Done`], for an export.
+pub type Exported = Box<dyn FnOnce(Result<Export, String>) + Send>;
 
 /// Why a snapshot is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +47,11 @@ pub trait Host: Send + Sync {
 
     /// Returns false if a snapshot for that purpose is already under way.
     fn start_snapshot(&self, purpose: Snapshot) -> bool;
+
+    /// Exports this moment or a later one.
+    fn export(&self, done: Exported) {
+        done(Err("this node can't export its data".into()));
+    }
 
     fn saved_at(&self) -> Millis;
 

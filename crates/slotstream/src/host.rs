@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard};
 use std::time::{Duration, Instant, SystemTime};
 
-use commands::{Done, Host, Snapshot};
+use commands::{Done, Exported, Host, Snapshot};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use engine::Environment;
 use keyspace::{Garbage, Millis};
@@ -14,7 +14,7 @@ use tracing::warn;
 use crate::config::{SETTINGS, Setting, Settings};
 use crate::logging::Logging;
 use crate::reactor::Doorbell;
-use crate::report;
+use crate::{exporter, report};
 
 /// Large values that may wait to be freed. Past this, the shard that drops one frees it.
 const MAX_QUEUED_GARBAGE: usize = 1024;
@@ -109,6 +109,11 @@ impl Host for Process {
 
     fn start_snapshot(&self, purpose: Snapshot) -> bool {
         self.persistence().start_snapshot(purpose)
+    }
+
+    fn export(&self, done: Exported) {
+        let folder = self.current().dir.clone();
+        exporter::start(self.persistence().engine().clone(), folder, done);
     }
 
     fn saved_at(&self) -> Millis {

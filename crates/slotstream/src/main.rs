@@ -3,6 +3,7 @@
 mod cli;
 mod config;
 mod data_folder;
+mod exporter;
 mod host;
 mod listener;
 mod logging;

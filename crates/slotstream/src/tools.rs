@@ -1,7 +1,10 @@
 //! The subcommands, which work on a data folder without serving it.
 
 mod check;
+mod export;
+mod import;
 mod journal;
+mod progress;
 
 use anyhow::Result;
 use clap::Subcommand;
@@ -12,6 +15,10 @@ pub enum Tool {
     Journal(journal::Options),
     /// Verify a data folder, and repair it on request
     Check(check::Options),
+    /// Fill a data folder from Redis's or Valkey's RDB file or append-only files
+    Import(import::Options),
+    /// Write a data folder's keys as an RDB file for Redis or Valkey
+    Export(export::Options),
 }
 
 impl Tool {
@@ -19,6 +26,8 @@ impl Tool {
         match self {
             Self::Journal(options) => journal::run(&options),
             Self::Check(options) => check::run(&options),
+            Self::Import(options) => import::run(&options),
+            Self::Export(options) => export::run(&options),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Commands on keys of any type.
 
 mod deadlines;
+mod payloads;
 mod search;
 
 use keyspace::{Db, Effect};
@@ -10,7 +11,8 @@ use crate::command::{ALL_MUST_SUCCEED, ON_ALL_PRIMARIES, commands};
 use crate::key_spec::{every, key};
 use crate::{Args, Command, Error, Result};
 
-pub const ALL: &[&[Command]] = &[COMMANDS, deadlines::COMMANDS, search::COMMANDS];
+pub const ALL: &[&[Command]] =
+    &[COMMANDS, deadlines::COMMANDS, search::COMMANDS, payloads::COMMANDS];
 
 commands! {
     /// Deletes keys, and returns how many there were. Large values are freed in the background.

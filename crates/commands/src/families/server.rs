@@ -3,6 +3,7 @@
 mod info;
 mod introspection;
 mod saving;
+mod sync;
 mod syntax;
 
 use keyspace::{Counters, Db};
@@ -13,7 +14,7 @@ use crate::{Args, Command, Node, Result, Session, glob};
 
 pub use info::Lines;
 
-pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, saving::COMMANDS];
+pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, saving::COMMANDS, sync::COMMANDS];
 pub const INTROSPECTION: &[&[Command]] = &[introspection::COMMANDS];
 
 commands! {

@@ -18,6 +18,8 @@ use stream::{Group, Stream};
 
 use crate::{Command, Error, Result};
 
+pub use add::content_digest;
+
 pub const ALL: &[&[Command]] = &[
     add::COMMANDS,
     read::COMMANDS,

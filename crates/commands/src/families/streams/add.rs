@@ -137,7 +137,7 @@ fn resolve(id: NewId, last: EntryId, now: Millis) -> Result<EntryId> {
 }
 
 /// Sums a hash of each field with its value, so that their order makes no difference.
-fn content_digest(fields: Words) -> [u8; 16] {
+pub fn content_digest(fields: Words) -> [u8; 16] {
     let pair_hash = |at: usize| {
         let halves = [at, at + 1].map(|at| xxh3_128(fields.at(at)).to_le_bytes());
         xxh3_128(halves.as_flattened())

@@ -1,0 +1,78 @@
+//! What DUMP returns and RESTORE takes.
+//!
+//! ```text
+//! type u8 | value | version u16 | checksum u64
+//! ```
+//!
+//! A stream that RDB 11 can't hold whole gets an extended payload, whose value is in the form
+//! that snapshots use.
+
+use keyspace::Value;
+use keyspace::record::{decode_stream, encode_stream};
+
+use crate::error::{Problem, Result, require};
+use crate::input::Input;
+use crate::output::Output;
+use crate::{Decoded, Dialect, WRITTEN_VERSION, checksum_agrees, new_digest, value};
+
+/// "S" and the version of the records: far above any that Redis or Valkey accept.
+const EXTENDED_VERSION: u16 = 0x5301;
+/// Neither of them has this type, in case one is told to ignore versions.
+const EXTENDED_STREAM: u8 = 200;
+
+pub fn dump(value: Value) -> Vec<u8> {
+    let mut payload = Vec::new();
+    let mut output = Output::new(&mut payload);
+    let version = match value {
+        Value::Stream(stream) if !value::losses(value).is_empty() => {
+            let mut encoded = vec![EXTENDED_STREAM];
+            encode_stream(stream, &mut encoded);
+            output.raw(&encoded);
+            EXTENDED_VERSION
+        }
+        _ => {
+            output.raw(&[value::kind(value)]);
+            value::write(&mut output, value);
+            WRITTEN_VERSION
+        }
+    };
+    output.raw(&version.to_le_bytes());
+    output.finish().expect("a vector takes everything");
+    payload
+}
+
+/// A payload whose version and checksum are right.
+pub struct Payload<'a> {
+    body: &'a [u8],
+    /// `None` if it is extended.
+    dialect: Option<Dialect>,
+}
+
+impl<'a> Payload<'a> {
+    pub fn verify(bytes: &'a [u8]) -> Option<Self> {
+        let (summed, checksum) = bytes.split_last_chunk()?;
+        let (body, version) = summed.split_last_chunk()?;
+        let dialect = match u16::from_le_bytes(*version) {
+            EXTENDED_VERSION => None,
+            version => Some(Dialect::of(version)?),
+        };
+        let mut digest = new_digest();
+        digest.update(summed);
+        checksum_agrees(u64::from_le_bytes(*checksum), digest.finalize())
+            .then_some(Self { body, dialect })
+    }
+
+    /// `key` is only for messages.
+    pub fn decode<'b>(&self, key: &[u8], buffer: &'b mut Vec<u8>) -> Result<Decoded<'b>> {
+        let (mut body, size) = (self.body, self.body.len() as u64);
+        let Some(dialect) = self.dialect else {
+            let stream = body.strip_prefix(&[EXTENDED_STREAM]).and_then(|b| decode_stream(b).ok());
+            let stream = stream.ok_or(Problem::Damaged("the extended payload is malformed"))?;
+            return Ok(Decoded::Stream(stream.into()));
+        };
+        let mut input = Input::new(&mut body, size);
+        let kind = input.byte()?;
+        let value = value::read(&mut input, (kind, dialect), key, buffer)?;
+        require(input.offset() == size, "bytes follow the value").map(|()| value)
+    }
+}

@@ -1,0 +1,79 @@
+//! Values of each type, by the numbers that RDB gives to their encodings.
+
+use keyspace::{Effect, Entry, Millis, Value};
+use stream::Stream;
+
+use crate::error::{Problem, Result, quote};
+use crate::input::Input;
+use crate::output::Output;
+use crate::stream::{self as streams, Layout};
+use crate::{Dialect, Losses};
+
+const STRING: u8 = 0;
+const WRITTEN_STREAM: u8 = 21;
+
+/// A value that has been read.
+pub enum Decoded<'a> {
+    String(&'a [u8]),
+    Stream(Box<Stream>),
+}
+
+impl Decoded<'_> {
+    /// Replaces whatever the key holds.
+    #[inline]
+    pub fn store(self, entry: &mut Entry, deadline: Option<Millis>) {
+        match self {
+            Self::String(value) => entry.apply(Effect::Set { value, deadline }),
+            Self::Stream(stream) => entry.restore_stream(*stream, deadline),
+        }
+    }
+}
+
+/// `key` is only for messages.
+#[inline]
+pub(crate) fn read<'a>(
+    input: &mut Input,
+    (kind, dialect): (u8, Dialect),
+    key: &[u8],
+    buffer: &'a mut Vec<u8>,
+) -> Result<Decoded<'a>> {
+    let unsupported =
+        |what: &str| Err(Problem::Unsupported(format!("the key {} holds {what}", quote(key))));
+    let layout = match (kind, dialect) {
+        (STRING, _) => return input.string(buffer).map(Decoded::String),
+        (15, _) => Layout::Plain,
+        (19, _) => Layout::Counters,
+        (WRITTEN_STREAM, _) => Layout::ActiveTimes,
+        (26, Dialect::Redis) => Layout::Tokens,
+        (27, Dialect::Redis) => Layout::Releases,
+        (1 | 10 | 14 | 18, _) => return unsupported("a list"),
+        (2 | 11 | 20, _) => return unsupported("a set"),
+        (3 | 5 | 12 | 17, _) => return unsupported("a sorted set"),
+        (4 | 9 | 13 | 16 | 22, _) | (23..=25, Dialect::Redis) => return unsupported("a hash"),
+        (6 | 7, _) => return unsupported("a module's value"),
+        (28, Dialect::Redis) => return unsupported("an array"),
+        _ => return unsupported(&format!("a value of type number {kind}")),
+    };
+    streams::read(input, layout, buffer).map(|stream| Decoded::Stream(stream.into()))
+}
+
+pub(crate) fn kind(value: Value) -> u8 {
+    match value {
+        Value::String(_) => STRING,
+        Value::Stream(_) => WRITTEN_STREAM,
+    }
+}
+
+pub(crate) fn write(output: &mut Output, value: Value) {
+    match value {
+        Value::String(text) => output.string(&text),
+        Value::Stream(stream) => streams::write(output, stream),
+    }
+}
+
+pub(crate) fn losses(value: Value) -> Losses {
+    match value {
+        Value::String(_) => Losses::default(),
+        Value::Stream(stream) => Losses::of(stream),
+    }
+}
