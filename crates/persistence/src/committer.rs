@@ -201,6 +201,10 @@ impl Committer {
         if journal.room() < usual + wanted {
             // Twice the need makes this rare. A tight disk gets the least that will do.
             outcome = journal.reserve(2 * usual + wanted).or_else(|_| journal.reserve(least));
+            if outcome.as_ref().is_err_and(storage::Error::is_disk_full) {
+                // A write that is too large must not leave the small ones without room.
+                drop(journal.reserve(MIN_RESERVE_BYTES));
+            }
         }
         let room = journal.room();
         let credit = (room / 2).max(if room >= least { wanted } else { 0 });
