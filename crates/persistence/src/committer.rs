@@ -195,7 +195,12 @@ impl Committer {
             self.refuse(None);
             return Ok(());
         };
-        let usual = (8 * self.largest_frame_bytes).clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES);
+        // The reserve stays until the next compaction, so it must not dwarf the data either.
+        let scale =
+            self.shared.policy().compaction_min_bytes.max(engine.ledger.data_bytes() as u64);
+        let usual = (8 * self.largest_frame_bytes)
+            .min(scale / 2)
+            .clamp(MIN_RESERVE_BYTES, MAX_RESERVE_BYTES);
         let least = MIN_RESERVE_BYTES + wanted;
         let mut outcome = Ok(());
         if journal.room() < usual + wanted {
