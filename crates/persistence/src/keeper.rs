@@ -139,9 +139,11 @@ impl Keeper {
             drop(self.snapshot(Snapshot::Compaction));
         } else if policy.schedule.iter().any(|p| seconds >= p.seconds && changes >= p.changes) {
             drop(self.snapshot(Snapshot::Save));
-        } else if self.journaling == Journaling::Off {
-            self.shared.status().is_compacting = false;
         }
+        // The policy may have changed meanwhile, and must not while this is decided.
+        let latest = self.shared.policy();
+        self.shared.status().awaits_journal =
+            latest.has_journal && self.journaling != Journaling::On;
     }
 
     /// Whether the files have outgrown the data, by its history or because it has shrunk.

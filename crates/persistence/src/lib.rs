@@ -106,6 +106,7 @@ impl Persistence {
 
     pub fn status(&self) -> Status {
         let mut status = self.shared.status().clone();
+        status.is_compacting |= status.awaits_journal;
         status.changes_since_save =
             self.shared.engine.ledger.changes().saturating_sub(status.saved_changes);
         status
@@ -128,7 +129,7 @@ impl Persistence {
         if *current == policy {
             return;
         } else if policy.has_journal && !current.has_journal {
-            self.shared.status().is_compacting = true;
+            self.shared.status().awaits_journal = true;
         }
         *current = policy;
         self.shared.bell.ring();

@@ -22,6 +22,8 @@ pub struct Status {
     pub journal_bytes: u64,
     pub commits: u64,
     pub loaded_keys: usize,
+    /// The journal has been switched on, and may not cover the data yet.
+    pub(crate) awaits_journal: bool,
     pub(crate) saved_changes: u64,
 }
 
