@@ -130,6 +130,7 @@ async fn start_serving(
         }
     }
     accept();
+    slot_map::warn_of_stranded_keys(&acceptor.engine);
     for address in addresses {
         info!("ready to accept connections on {address}");
         if !address.ip().is_loopback() {

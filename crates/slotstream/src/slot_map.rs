@@ -5,7 +5,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use commands::{Member, Topology};
-use keyspace::{SLOT_COUNT, Slot};
+use engine::Engine;
+use keyspace::{DATABASE_COUNT, Db, SLOT_COUNT, Slot};
+use tracing::warn;
 
 use crate::config::Settings;
 use crate::text_file::for_each_line;
@@ -22,6 +24,33 @@ pub fn topology(settings: &Settings) -> Result<Option<Topology>> {
             Slot::default().onwards().for_each(|slot| topology.assign(slot, 0));
             Ok(Some(topology))
         }
+    }
+}
+
+/// Stored keys outlast a change of the layout. They are kept, but no command gets to them.
+pub fn warn_of_stranded_keys(engine: &Engine) {
+    let Some(topology) = &engine.node.topology else { return };
+    let mut foreign: Vec<_> =
+        Slot::default().onwards().filter(|&slot| !topology.owns(slot)).collect();
+    let now = engine.now();
+    let (first, in_slots, in_databases) = engine.with_all_shards(move |held, _| {
+        let db = Db::new(held, 0, now);
+        foreign.retain(|&slot| db.count_in_slot(slot) > 0);
+        let in_slots: usize = foreign.iter().map(|&slot| db.count_in_slot(slot)).sum();
+        let in_databases: usize = (1..DATABASE_COUNT).map(|index| db.census(index).keys).sum();
+        (foreign.first().copied(), in_slots, in_databases)
+    });
+    if let Some(slot) = first {
+        warn!(
+            "clients can't reach this node's keys in slots that the slot map gives to other \
+             nodes: {in_slots}, the first in slot {slot}. The earlier map brings them back"
+        );
+    }
+    if in_databases > 0 {
+        warn!(
+            "in cluster mode, clients can't reach this node's keys in databases other than 0: \
+             {in_databases}. `cluster-enabled no` brings them back"
+        );
     }
 }
 
