@@ -7,12 +7,13 @@
 #
 #   start    Builds the server if needed, starts the nodes and returns once they all serve.
 #   status   Shows each node. Fails unless they all serve.
-#   stop     Ends the nodes that start started. Their files stay.
+#   stop     Ends the nodes that start started. Their data stays for the next start.
 #
 #   --nodes N       How many nodes share the slots
 #   --base-port P   The first node's port; the others count up from it
 #   --dir DIR       Holds the slot map and each node's folder and log [.cluster in the checkout]
 #
+# Once DIR holds data, --nodes and --base-port default to what they were, and can't change.
 # Set SLOTSTREAM_BIN to run that binary instead of building one.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR
@@ -77,6 +78,8 @@ node_state() {
         echo stopped
     elif [[ $(ask "$1" 'INFO server' process_id) != "$pid" ]]; then
         echo unresponsive
+    elif [[ $(ask "$1" 'INFO persistence' loading) == 1 ]]; then
+        echo loading
     else
         ask "$1" 'CLUSTER INFO' cluster_state || echo unresponsive
     fi
@@ -129,6 +132,7 @@ await_nodes() {
             case $(node_state "$port") in
             ok) ;;
             stopped) fail_with_log "$port" "ended at start" ;;
+            loading) awaited=$port deadline=$((SECONDS + START_TIMEOUT_SECONDS)) ;;
             *) awaited=$port ;;
             esac
         done
@@ -160,11 +164,26 @@ refuse_second_start() {
     [[ -z $(running_ports) ]] || fail "a cluster is already running in $dir; stop it first"
 }
 
+# A node's keys belong to its slots, and its folder to its port, so another layout would strand them.
+choose_layout() {
+    local ports=()
+    if [[ -f $dir/slots.conf && -n $(find "$dir/" -maxdepth 2 -name manifest) ]]; then
+        read -ra ports <<<"$(sed -n 's/^127\.0\.0\.1:\([0-9]*\) .*/\1/p' "$dir/slots.conf" | xargs)"
+    fi
+    if ((${#ports[@]} == 0)); then
+        nodes=${nodes:-3} base_port=${base_port:-7000}
+    elif [[ ${nodes:=${#ports[@]}}:${base_port:=${ports[0]}} != "${#ports[@]}:${ports[0]}" ]]; then
+        fail "$dir holds the data of a cluster with --nodes ${#ports[@]} --base-port ${ports[0]}," \
+            "whose keys another layout would strand; choose another --dir, or delete this one"
+    fi
+}
+
 start() {
     local port ports=()
+    refuse_second_start
+    choose_layout
     require_number --nodes "$nodes" 1 "$MAX_NODES"
     require_number --base-port "$base_port" 1 $((MAX_PORT - nodes + 1))
-    refuse_second_start
     for ((port = base_port; port < base_port + nodes; port++)); do
         if is_taken "$port"; then fail "port $port is in use; choose others with --base-port"; fi
         ports+=("$port")
@@ -212,7 +231,7 @@ stop() {
     fi
 }
 
-action='' nodes=3 base_port=7000 dir=$root/.cluster
+action='' nodes='' base_port='' dir=$root/.cluster
 while (($# > 0)); do
     case $action:$1 in
     *:-h | *:--help) usage && exit ;;
