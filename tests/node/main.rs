@@ -3,6 +3,7 @@
 mod blocking;
 mod cluster;
 mod docs;
+mod durability;
 mod expiry;
 mod formats;
 mod limits;
