@@ -1,4 +1,5 @@
 //! Sends the same seeded commands to this server and to Redis, and compares the replies.
+//! This server is restarted at random points, which must not show.
 //!
 //! `DIFFERENTIAL_SEEDS=100..200` chooses other seeds.
 
@@ -11,16 +12,22 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use fastrand::Rng;
-use testkit::{Client, Frame};
+use testkit::{Client, Frame, Server};
 
 use crate::{start_redis, support};
 
 const DEFAULT_SEEDS: Range<u64> = 0..4;
 /// How many earlier commands a failure shows.
 const SHOWN_HISTORY: usize = 30;
+/// The mean number of requests before the first restart. Each restart triples it, so that short
+/// runs get some and long ones stay quick.
+const FIRST_RESTART_REQUESTS: usize = 400;
 
 /// A connection to each server, both with equal data.
 pub struct Duel {
+    server: Server,
+    restarts: Rng,
+    restart_period: usize,
     ours: Client,
     redis: Client,
     setup: String,
@@ -35,6 +42,10 @@ impl Duel {
 
     /// As [`both`](Self::both), for requests that are sent in one write.
     pub fn all<W: AsRef<[u8]>>(&mut self, requests: &[impl AsRef<[W]>]) -> Vec<(Frame, Frame)> {
+        if self.restarts.usize(..self.restart_period) < requests.len() {
+            self.restart_period *= 3;
+            self.restart();
+        }
         let mut bytes = Vec::new();
         self.history.drain(..self.history.len().saturating_sub(SHOWN_HISTORY));
         for request in requests {
@@ -67,24 +78,56 @@ impl Duel {
         }
     }
 
+    /// Ends this server in some way, and connects to it again as Redis says that we were.
+    fn restart(&mut self) {
+        let snapshot = self.restarts.choice([None, None, Some("BGSAVE"), Some("SAVE")]).flatten();
+        let (is_clean, shards) = (self.restarts.bool(), self.restarts.usize(1..=5).to_string());
+        if let Some(command) = snapshot {
+            self.ours.call(command);
+        }
+        if is_clean {
+            self.server.stop();
+        }
+        let changes_shards = self.restarts.u8(..4) == 0;
+        if changes_shards {
+            self.server.restart_with(&["--shards", &shards]);
+        } else {
+            self.server.restart();
+        }
+        let shards = changes_shards.then_some(shards);
+        self.history
+            .push_back(format!("(restart: {snapshot:?}, clean {is_clean}, shards {shards:?})"));
+
+        self.ours = self.server.client();
+        let connection = self.redis.call("CLIENT INFO");
+        let field = |name| {
+            let mut fields = connection.as_text().expect("a line of fields").split_whitespace();
+            fields.find_map(|field| field.strip_prefix(name)).expect(name)
+        };
+        self.ours.call_words(&["HELLO", field("resp="), "SETNAME", field("name=")]);
+        self.ours.check(&format!("SELECT {}", field("db=")), "OK");
+    }
+
     fn fail(&self, explanation: String) -> ! {
         let history = Vec::from(self.history.clone()).join("\n");
         panic!("{}\n{history}\n{explanation:.4000}", self.setup);
     }
 }
 
-/// Runs `play` for each seed, with 1 and 4 shards, in both protocols, from empty servers.
+/// Runs `play` for each seed, in both protocols, from empty servers. Ours starts with 1 and 4 shards.
 pub fn for_each_setup(play: impl Fn(&mut Duel, &mut Rng)) {
     let redis = start_redis();
     for shards in [1, 4] {
-        let server = support::start(shards);
         for (seed, protocol) in seeds().flat_map(|seed| [(seed, 2), (seed, 3)]) {
             let setup = format!("seed {seed}, {shards} shards, RESP{protocol}");
-            let history = VecDeque::new();
-            let mut duel = Duel { ours: server.client(), redis: redis.client(), setup, history };
+            let mut rng = Rng::with_seed(seed << 8 | (shards as u64) << 4 | protocol);
+            let (server, restarts) = (support::start(shards), rng.clone().fork());
+            let (ours, redis, history) = (server.client(), redis.client(), VecDeque::new());
+            let restart_period = FIRST_RESTART_REQUESTS;
+            let mut duel = Duel { server, restarts, restart_period, ours, redis, setup, history };
             duel.both(&["HELLO", &protocol.to_string()]);
             duel.check(&["FLUSHALL"], |_| {});
-            play(&mut duel, &mut Rng::with_seed(seed << 8 | (shards as u64) << 4 | protocol));
+            play(&mut duel, &mut rng);
         }
     }
 }
