@@ -168,3 +168,38 @@ impl Recorder {
         self.position.phase = phase;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tapes_give_each_record_once_by_position_and_then_by_shard() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let [mut recorded, mut collected] = [(); 2].map(|()| [(); 3].map(|()| Tape::default()));
+        let (mut positions, mut model) = ([Position::default(); 3], Vec::new());
+        for serial in 0..20_000u16 {
+            let shard = rng.usize(..3);
+            match rng.u8(..12) {
+                0 => positions[shard].group += 1,
+                1 => positions[shard].phase += 1,
+                2 | 3 => collected[shard].append(&mut recorded[shard]),
+                4 => {
+                    let through = positions[shard].group.saturating_sub(rng.u64(..2));
+                    collected.iter_mut().zip(&mut recorded).for_each(|(all, new)| all.append(new));
+                    model.sort();
+                    let due = model
+                        .extract_if(.., |(at, ..): &mut (Position, _, u16)| at.group <= through);
+                    let due: Vec<_> = due.flat_map(|(.., serial)| serial.to_le_bytes()).collect();
+                    assert_eq!(Tape::merge(&collected, through).concat(), due);
+                    collected.iter_mut().for_each(|tape| tape.discard_through(through));
+                    assert_eq!(collected.iter().all(Tape::is_empty), model.is_empty());
+                }
+                _ => {
+                    recorded[shard].at(positions[shard]).extend(serial.to_le_bytes());
+                    model.push((positions[shard], shard, serial));
+                }
+            }
+        }
+    }
+}

@@ -155,6 +155,44 @@ mod tests {
     }
 
     #[test]
+    fn a_reply_leaves_exactly_when_it_and_all_before_it_are_released() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let (mut output, mut committed) = (Output::default(), 0);
+        let (mut held, mut due) = (VecDeque::new(), Vec::new());
+        for _ in 0..30_000 {
+            match rng.u8(..5) {
+                0 => {
+                    committed += rng.u64(..3);
+                    output.release(committed);
+                }
+                1 | 2 => {
+                    let (start, commit) = (output.reply.mark(), committed + rng.u64(..3));
+                    let (from, is_deferred) = (rng.i64(1..4), rng.bool());
+                    let mut alone = Output::default();
+                    for reply in [&mut output.reply, &mut alone.reply] {
+                        if is_deferred { countdown(reply, from) } else { reply.integer(from) }
+                    }
+                    if commit > committed {
+                        output.hold(start, commit);
+                    }
+                    held.push_back((commit, alone.drain()));
+                }
+                _ if rng.bool() => assert_eq!(output.drain(), std::mem::take(&mut due)),
+                _ => {
+                    let unsent = output.unsent();
+                    let count = unsent.len().min(rng.usize(1..9));
+                    assert!(unsent[..count].iter().copied().eq(due.drain(..count)));
+                    output.advance(count);
+                }
+            }
+            while let Some((_, bytes)) = held.pop_front_if(|(commit, _)| *commit <= committed) {
+                due.extend(bytes);
+            }
+            assert_eq!(output.is_sendable(), !due.is_empty());
+        }
+    }
+
+    #[test]
     fn deferred_parts_keep_their_place_through_moves_and_short_writes() {
         let mut source = Reply::default();
         let ranges = [3, 12, 5, 90_000].map(|from| {

@@ -108,3 +108,32 @@ fn a_scan_visits_lasting_keys_once_through_growth_and_shrinkage() {
         assert!((0..lasting).all(|number| seen.contains(&key(number))));
     }
 }
+
+#[test]
+fn a_clone_gives_up_each_key_once_as_the_segments_that_writes_displace() {
+    for keys in [1, 30, 20_000] {
+        let mut rng = fastrand::Rng::with_seed(keys as u64);
+        let mut live = Table::default();
+        (0..keys).for_each(|number| set(&mut live, &key(number), b"old", None));
+        assert_eq!(live.shared_bytes(KeyHash::of(&key(0))), None);
+        let (mut clone, mut taken) = (live.clone(), Model::new());
+        while !clone.is_empty() {
+            let written = key(rng.usize(..keys));
+            let hash = rng.bool().then(|| KeyHash::of(&written));
+            if let Some(hash) = hash {
+                assert_eq!(live.shared_bytes(hash).is_some(), !taken.contains_key(&written));
+                set(&mut live, &written, b"new", None);
+                assert_eq!(live.shared_bytes(hash), None);
+            }
+            if let Some(segment) = clone.take_segment(hash) {
+                segment.for_each(&mut |record| {
+                    let (key, value) = contents(record);
+                    assert!(value.0 == b"old" && taken.insert(key, value).is_none());
+                });
+            }
+            assert!(hash.is_none() || taken.contains_key(&written));
+            assert_eq!((clone.len() + taken.len(), live.len()), (keys, keys));
+        }
+        assert!(taken.len() == keys && clone.take_segment(None).is_none());
+    }
+}
