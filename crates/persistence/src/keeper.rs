@@ -14,6 +14,8 @@ use crate::{Policy, Shared};
 
 /// How often the schedule and the journal's size are looked at.
 const REVIEW_PERIOD: Duration = Duration::from_millis(200);
+/// How often a wait for the committer makes sure that it still runs.
+const LIFELINE_PERIOD: Duration = Duration::from_millis(10);
 /// How long a failed snapshot isn't tried again unasked.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
 
@@ -204,7 +206,7 @@ impl Keeper {
         let keys = image.key_count();
         let saved = self.store()?.save(generation, image, || shared.engine.announce());
         shared.engine.announce();
-        let Ok(switched) = cut.switched.recv() else { return saved.map(|_| keys) };
+        let Some(switched) = self.hear(&cut.switched) else { return saved.map(|_| keys) };
         let mut status = shared.status();
         status.snapshot_bytes = saved?;
         status.journal_bytes -= switched;
@@ -213,6 +215,17 @@ impl Keeper {
             self.journaling = Journaling::On;
         }
         Ok(keys)
+    }
+
+    /// Waits for the answer to an order, unless the committer has failed.
+    fn hear(&self, done: &Receiver<u64>) -> Option<u64> {
+        let has_failed = |line: &Sender<()>| line.try_send(()).is_err_and(|e| e.is_disconnected());
+        loop {
+            match done.recv_timeout(LIFELINE_PERIOD) {
+                Err(RecvTimeoutError::Timeout) if !self.lifeline.iter().any(has_failed) => {}
+                outcome => return outcome.ok(),
+            }
+        }
     }
 
     fn store(&mut self) -> storage::Result<&mut Store> {
