@@ -5,6 +5,7 @@ mod cluster;
 mod docs;
 mod durability;
 mod expiry;
+mod folder_tools;
 mod formats;
 mod limits;
 mod order;

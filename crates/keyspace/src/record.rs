@@ -15,6 +15,7 @@ use std::fmt;
 
 pub use field::Scratch;
 use field::{Field, Input};
+pub use forms::FORMS;
 pub(crate) use forms::{Change, ReadChange};
 pub(crate) use pieces::for_each_piece;
 pub use pieces::{decode_stream, encode_stream};

@@ -32,6 +32,19 @@ impl Keyspace {
         Ok(())
     }
 
+    /// Applies a record of any scope, to a keyspace that has all slots.
+    pub fn replay_alone(
+        &mut self,
+        record: &Record,
+        scratch: &mut Scratch,
+    ) -> Result<(), BadRecord> {
+        if let Scope::Rename { .. } = record.scope {
+            let moving = self.replay_departure(record)?;
+            return self.replay_arrival(record, moving);
+        }
+        self.replay(record, scratch)
+    }
+
     /// The first half of a rename, on the shard of the old key.
     pub fn replay_departure(&mut self, record: &Record) -> Result<Moving, BadRecord> {
         let mut scratch = Scratch::default();

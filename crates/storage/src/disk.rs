@@ -29,6 +29,9 @@ pub trait Disk: Send + Sync {
     fn remove(&self, name: &str) -> io::Result<()>;
 
     fn sync(&self) -> io::Result<()>;
+
+    /// Makes a subfolder in which these files outlast their removal here, and syncs it.
+    fn keep(&self, subfolder: &str, names: &[String]) -> io::Result<()>;
 }
 
 /// A crash may keep any of the sectors written since the last [`sync`](Self::sync), each whole.
@@ -115,6 +118,18 @@ impl Disk for Folder {
 
     fn sync(&self) -> io::Result<()> {
         self.handle.sync_all()
+    }
+
+    fn keep(&self, subfolder: &str, names: &[String]) -> io::Result<()> {
+        let subfolder = self.path.join(subfolder);
+        DirBuilder::new().mode(0o700).create(&subfolder)?;
+        for name in names {
+            let (from, to) = (self.path.join(name), subfolder.join(name));
+            fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).map(drop))?;
+            fs::File::open(to)?.sync_all()?;
+        }
+        fs::File::open(subfolder)?.sync_all()?;
+        self.sync()
     }
 }
 

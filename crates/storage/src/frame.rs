@@ -69,6 +69,8 @@ pub(crate) enum Kind {
     Mark = 2,
     /// The file is complete.
     End = 3,
+    /// Opens a journal that follows its own snapshot only, and not the journal before it.
+    Gap = 4,
 }
 
 pub(crate) struct Frame {
@@ -90,7 +92,7 @@ impl Frame {
 
     pub(crate) fn read(header: &Header, salt: u32, offset: u64) -> Option<Self> {
         let u64_at = |at| u64::from(u32_at(header, at)) | u64::from(u32_at(header, at + 4)) << 32;
-        let kinds = [Kind::Records, Kind::Mark, Kind::End];
+        let kinds = [Kind::Records, Kind::Mark, Kind::End, Kind::Gap];
         let kind = kinds.into_iter().find(|&kind| kind as u32 == u32_at(header, 4))?;
         let frame = Self {
             kind,
@@ -123,6 +125,6 @@ fn is_sealed(offset: u64, header: &Header) -> bool {
     seal(offset, &[&header[..CHECKED_BYTES]]) == *header
 }
 
-fn u32_at(header: &Header, at: usize) -> u32 {
+pub(crate) fn u32_at(header: &Header, at: usize) -> u32 {
     u32::from_le_bytes(*header[at..].first_chunk().expect("within the header"))
 }

@@ -1,10 +1,14 @@
 //! The journal file that is being written.
 
+use std::io;
+use std::ops::Range;
+
 use crate::disk::write_zeros;
 use crate::error::At;
 use crate::frame::{FileId, HEADER_BYTES, Kind};
+use crate::reader::Reader;
 use crate::writer::Writer;
-use crate::{Disk, Result, Tail};
+use crate::{Disk, File, Result, Tail};
 
 /// An fsync is quickest where it overwrites, since the file system then has no bookkeeping to
 /// commit. So zeros are written ahead of frames that are small enough for that to pay.
@@ -12,6 +16,8 @@ const SMALL_FRAME_BYTES: u64 = 64 << 10;
 const ZEROS_AHEAD_BYTES: u64 = 512 << 10;
 /// How much is copied at a time when a tail is written again.
 const REWRITE_BYTES: usize = 1 << 20;
+/// Covers all that follows a journal's last records, which are synced before it is ended.
+const ENDING_BYTES: u64 = 4 << 10;
 
 pub struct Journal {
     writer: Writer,
@@ -20,24 +26,33 @@ pub struct Journal {
     confirmed: u64,
     zeroed: u64,
     allocated: u64,
+    has_ended: bool,
 }
 
 impl Journal {
-    pub(crate) fn create(disk: &dyn Disk, id: FileId) -> Result<Self> {
-        Self::start(Writer::create(disk, id)?)
+    pub(crate) fn create(disk: &dyn Disk, id: FileId, continues: bool) -> Result<Self> {
+        let mut writer = Writer::create(disk, id)?;
+        if !continues {
+            writer.append(Kind::Gap, &[])?;
+        }
+        Self::start(writer)
+    }
+
+    /// Makes sure that the end of a journal which reads as complete is on disk.
+    pub(crate) fn secure_end(disk: &dyn Disk, id: FileId) -> Result {
+        let mut reader = Reader::open(disk, id)?;
+        // A header's last bytes may be zeros.
+        let end = reader.size.min(reader.offset + reader.leftover_bytes()? + HEADER_BYTES as u64);
+        let file = disk.open(&id.name(), true).at(&reader.path)?;
+        write_again(&*file, end.saturating_sub(ENDING_BYTES)..end).at(&reader.path)?;
+        file.sync().syncing(&reader.path)
     }
 
     /// Goes on after the last whole frame.
     pub(crate) fn resume(disk: &dyn Disk, tail: &Tail) -> Result<Self> {
         let file = disk.open(&tail.id.name(), true).at(&tail.path)?;
         file.truncate(tail.end).at(&tail.path)?;
-        // After a failed fsync the kernel may show pages that it will never write. Writing them
-        // again makes the next fsync mean what it says.
-        let mut buffer = vec![0; REWRITE_BYTES];
-        for at in (tail.confirmed..tail.end).step_by(REWRITE_BYTES) {
-            let piece = &mut buffer[..REWRITE_BYTES.min((tail.end - at) as usize)];
-            file.read(at, piece).and_then(|()| file.write(at, piece)).at(&tail.path)?;
-        }
+        write_again(&*file, tail.confirmed..tail.end).at(&tail.path)?;
         let mut journal =
             Self::start(Writer::resume(file, tail.path.clone(), tail.salt, tail.end))?;
         (journal.records_end, journal.confirmed) = (tail.records_end, tail.confirmed);
@@ -47,7 +62,8 @@ impl Journal {
 
     fn start(mut writer: Writer) -> Result<Self> {
         writer.sync()?;
-        Ok(Self { records_end: 0, confirmed: 0, zeroed: writer.end, allocated: writer.end, writer })
+        let (zeroed, allocated) = (writer.end, writer.end);
+        Ok(Self { writer, records_end: 0, confirmed: 0, zeroed, allocated, has_ended: false })
     }
 
     pub fn size(&self) -> u64 {
@@ -108,10 +124,14 @@ impl Journal {
         self.writer.sync()
     }
 
-    /// Completes the file. Only then may the next journal be written.
+    /// Completes the file. Only then may the next journal be written. After a full disk, it may be
+    /// called again.
     pub fn end(&mut self) -> Result {
-        self.sync()?;
-        self.writer.append(Kind::End, &[])?;
+        if !self.has_ended {
+            self.sync()?;
+            self.writer.append(Kind::End, &[])?;
+            self.has_ended = true;
+        }
         self.writer.file.truncate(self.writer.end).at(&self.writer.path)?;
         self.writer.sync()
     }
@@ -147,4 +167,14 @@ impl Journal {
         }
         Ok(())
     }
+}
+
+/// After a failed fsync the kernel may show pages that it will never write. Writing them again
+/// makes the next fsync mean what it says.
+fn write_again(file: &dyn File, range: Range<u64>) -> io::Result<()> {
+    range.clone().step_by(REWRITE_BYTES).try_for_each(|at| {
+        let mut piece = vec![0; REWRITE_BYTES.min((range.end - at) as usize)];
+        file.read(at, &mut piece)?;
+        file.write(at, &piece)
+    })
 }

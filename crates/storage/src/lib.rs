@@ -11,13 +11,15 @@ mod load;
 mod manifest;
 mod reader;
 mod replay;
+mod salvage;
 mod store;
 mod writer;
 
 pub use disk::{Disk, File, Folder};
 pub use error::{Error, Result};
 pub use journal::Journal;
-pub use load::{Loaded, Progress, Tail};
+pub use load::{Loaded, Progress, Tail, read_journals};
+pub use salvage::{Loss, Salvage};
 pub use store::{Generation, Store};
 
 /// Covers the manifest, the framing and the records.

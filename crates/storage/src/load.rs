@@ -1,16 +1,18 @@
 //! Reads a folder's files in order, and judges how each one ends.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use keyspace::Keyspace;
 
 use crate::frame::{FileId, HEADER_BYTES, Kind, Role};
 use crate::reader::Reader;
-use crate::{Disk, Error, Result};
+use crate::{Disk, Error, Result, manifest, salvage};
 
 /// Small frames are passed on together, in chunks of about this size.
 const CHUNK_BYTES: usize = 256 << 10;
+/// Each failed snapshot adds a journal, so there may be more files than can be open at once.
+const MAX_OPEN_FILES: usize = 64;
 
 /// How far loading has come, for another thread to watch.
 #[derive(Default)]
@@ -73,6 +75,26 @@ impl Chunk {
     }
 }
 
+/// Passes each frame of the journals to `visit`, as its file, offset and records, up to any damage.
+pub fn read_journals(
+    disk: &dyn Disk,
+    mut visit: impl FnMut(&Path, u64, &[u8]) -> Result,
+) -> Result<Option<Tail>> {
+    loop {
+        let (files, damage) = salvage::list_files(disk)?;
+        let journals: Vec<_> =
+            files.iter().copied().filter(|id| id.role == Role::Journal).collect();
+        let mut has_begun = false;
+        let outcome = read_all(disk, &journals, &Progress::default(), |chunk| {
+            has_begun = true;
+            chunk.frames().try_for_each(|(offset, records)| visit(&chunk.path, offset, records))
+        });
+        if outcome.is_ok() || has_begun || !manifest::has_changed(disk, &files) {
+            return outcome.and_then(|tail| damage.map_or(Ok(tail), Err));
+        }
+    }
+}
+
 /// Passes all committed records to `take`, in order. It changes nothing on disk.
 pub(crate) fn read_all(
     disk: &dyn Disk,
@@ -80,11 +102,18 @@ pub(crate) fn read_all(
     progress: &Progress,
     mut take: impl FnMut(Chunk) -> Result,
 ) -> Result<Option<Tail>> {
-    // Once open, the files can be read even if a running node deletes them.
-    let readers = files.iter().map(|&id| Reader::open(disk, id)).collect::<Result<Vec<_>>>()?;
-    progress.total_bytes.store(readers.iter().map(|reader| reader.size).sum(), Ordering::Relaxed);
+    let open = |&id: &FileId| {
+        let reader = Reader::open(disk, id)?;
+        progress.total_bytes.fetch_add(reader.size, Ordering::Relaxed);
+        Ok(reader)
+    };
+    // Once open, a file can be read even if a running node deletes it. Going backwards, a journal
+    // is seen with its final size if the next one is seen with any frames.
+    let (first, rest) = files.split_at(files.len().min(MAX_OPEN_FILES));
+    let opened: Vec<Result<Reader>> = first.iter().rev().map(open).collect();
     let mut unfinished: Option<Tail> = None;
-    for mut reader in readers {
+    for reader in opened.into_iter().rev().chain(rest.iter().map(open)) {
+        let mut reader = reader?;
         match &unfinished {
             None => unfinished = read_file(&mut reader, progress, &mut take)?,
             // A journal is listed early, but written only once the one before it has ended.
@@ -109,14 +138,24 @@ fn read_file(
     take: &mut impl FnMut(Chunk) -> Result,
 ) -> Result<Option<Tail>> {
     let (mut chunk, mut records_end, mut confirmed) = (Chunk::new(reader), 0, HEADER_BYTES as u64);
+    let mut was_synced = false;
     let is_complete = loop {
         let start = (chunk.records.len(), reader.offset);
-        let Some(frame) = reader.next(&mut chunk.records)? else { break false };
+        let Some(frame) = reader.next(&mut chunk.records)? else {
+            if was_synced || !reader.was_synced()? {
+                break false;
+            }
+            // A running node may have written the frame since it was looked for.
+            was_synced = true;
+            reader.forget_window();
+            continue;
+        };
+        was_synced = false;
         progress.done_bytes.fetch_add(reader.offset - start.1, Ordering::Relaxed);
         confirmed = confirmed.max(frame.synced.min(start.1));
         match frame.kind {
             Kind::End => break true,
-            Kind::Mark => {}
+            Kind::Mark | Kind::Gap => {}
             Kind::Records => {
                 chunk.frames.push(start);
                 records_end = reader.offset;
@@ -135,7 +174,7 @@ fn read_file(
         (false, 0) if reader.id.role == Role::Snapshot => {
             Err(reader.damaged("the rest of the file is lost"))
         }
-        (false, _) if reader.id.role == Role::Snapshot || reader.was_synced()? => {
+        (false, _) if reader.id.role == Role::Snapshot || was_synced => {
             Err(reader.damaged("committed data doesn't match its checksum"))
         }
         (false, _) => {

@@ -12,6 +12,7 @@ use std::io::ErrorKind;
 
 use crate::error::At;
 use crate::frame::{FileId, checksum};
+use crate::store::data_files;
 use crate::{Disk, Error, FORMAT_VERSION, Result};
 
 pub(crate) const NAME: &str = "manifest";
@@ -19,7 +20,7 @@ const NEW_NAME: &str = "manifest.new";
 const MAX_BYTES: u64 = 16 << 20;
 
 /// The files in the order of replay, or `None` if there is no manifest.
-pub(crate) fn read(disk: &dyn Disk) -> Result<Option<Vec<FileId>>> {
+fn read(disk: &dyn Disk) -> Result<Option<Vec<FileId>>> {
     let path = disk.path().join(NAME);
     let file = match disk.open(NAME, false) {
         Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
@@ -37,6 +38,23 @@ pub(crate) fn read(disk: &dyn Disk) -> Result<Option<Vec<FileId>>> {
         }
         _ if render(&files) == text => Ok(Some(files)),
         _ => Err(Error::Damaged { path, offset: 0, problem: "the checksum doesn't match" }),
+    }
+}
+
+/// Whether a running node has replaced the manifest that listed `files`.
+pub(crate) fn has_changed(disk: &dyn Disk, files: &[FileId]) -> bool {
+    read(disk).is_ok_and(|now| now.is_some_and(|now| now != files))
+}
+
+/// The files in the order of replay. Data files without a manifest mean that it was lost.
+pub(crate) fn read_required(disk: &dyn Disk) -> Result<Option<Vec<FileId>>> {
+    let has_data = !data_files(disk)?.is_empty();
+    match read(disk)? {
+        None if has_data => {
+            let path = disk.path().join(NAME);
+            Err(Error::Damaged { path, offset: 0, problem: "the file is missing" })
+        }
+        files => Ok(files),
     }
 }
 

@@ -1,11 +1,11 @@
 //! Reads a file's frames, and finds out what it means when they stop.
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::error::At;
-use crate::frame::{FileId, Frame, HEADER_BYTES, Header, checksum, read_file_header};
+use crate::frame::{FileId, Frame, HEADER_BYTES, Header, checksum, read_file_header, u32_at};
 use crate::{Disk, Error, FORMAT_VERSION, File, Result};
 
 /// How much is read at a time. It spares small frames a system call each.
@@ -25,6 +25,11 @@ pub(crate) struct Reader {
 
 impl Reader {
     pub(crate) fn open(disk: &dyn Disk, id: FileId) -> Result<Self> {
+        let mut reader = Self::open_unchecked(disk, id)?;
+        reader.check_header().map(|()| reader)
+    }
+
+    pub(crate) fn open_unchecked(disk: &dyn Disk, id: FileId) -> Result<Self> {
         let path = disk.path().join(id.name());
         let file = match disk.open(&id.name(), false) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => {
@@ -33,18 +38,45 @@ impl Reader {
             opened => opened.at(&path)?,
         };
         let size = file.size().at(&path)?;
-        let mut reader =
-            Self { id, path, salt: 0, size, offset: 0, file, window: Vec::new(), window_at: 0 };
-        let header = reader.header_at(0)?.unwrap_or_default();
+        Ok(Self { id, path, salt: 0, size, offset: 0, file, window: Vec::new(), window_at: 0 })
+    }
+
+    /// Moves past the file's header.
+    pub(crate) fn check_header(&mut self) -> Result {
+        let header = self.header_at(0)?.unwrap_or_default();
+        // The file may be read much later, and have changed by then.
+        self.forget_window();
         match read_file_header(&header) {
             Some((version, _)) if version > FORMAT_VERSION => {
-                Err(Error::TooNew { path: reader.path, version })
+                Err(Error::TooNew { path: self.path.clone(), version })
             }
-            Some((_, salt)) if id.header(salt) == header => {
-                Ok(Self { salt, offset: HEADER_BYTES as u64, ..reader })
+            Some((_, salt)) if self.id.header(salt) == header => {
+                (self.salt, self.offset) = (salt, HEADER_BYTES as u64);
+                Ok(())
             }
-            _ => Err(reader.damaged("the header is not this file's")),
+            _ => Err(self.damaged("the header is not this file's")),
         }
+    }
+
+    /// Moves past a damaged header, with the salt of the first frame or the last. Returns false if
+    /// neither is whole, or if the header is whole and so another file's.
+    pub(crate) fn bypass_header(&mut self) -> Result<bool> {
+        if self.header_at(0)?.as_ref().and_then(read_file_header).is_some() {
+            return Ok(false);
+        }
+        let (first, end) = (HEADER_BYTES as u64, self.leftover_bytes()?);
+        for at in [first].into_iter().chain(end.saturating_sub(first)..end) {
+            self.salt = self.header_at(at)?.map_or(0, |header| u32_at(&header, 0));
+            if self.frame_at(at)?.is_some() {
+                self.offset = first;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(crate) fn forget_window(&mut self) {
+        self.window = Vec::new();
     }
 
     pub(crate) fn damaged(&self, problem: &'static str) -> Error {
@@ -61,7 +93,7 @@ impl Reader {
             payloads.extend_from_slice(self.bytes_at(payload_at, frame.length as usize)?);
         } else {
             payloads.resize(start + frame.length as usize, 0);
-            self.file.read(payload_at, &mut payloads[start..]).at(&self.path)?;
+            read_padded(&*self.file, payload_at, &mut payloads[start..]).at(&self.path)?;
         }
         if checksum(&[&payloads[start..]]) != frame.payload_checksum {
             payloads.truncate(start);
@@ -103,14 +135,16 @@ impl Reader {
 
     /// How many bytes follow the offset, without the zeros at the file's end.
     pub(crate) fn leftover_bytes(&mut self) -> Result<u64> {
-        let (mut at, mut end) = (self.offset, self.offset);
-        while at < self.size {
-            let bytes = self.bytes_from(at, 1)?;
-            end =
-                bytes.iter().rposition(|&byte| byte != 0).map_or(end, |last| at + last as u64 + 1);
-            at += bytes.len() as u64;
+        let mut end = self.size;
+        while end > self.offset {
+            let start = end.saturating_sub(WINDOW_BYTES as u64).max(self.offset);
+            let bytes = self.bytes_at(start, (end - start) as usize)?;
+            if let Some(last) = bytes.iter().rposition(|&byte| byte != 0) {
+                return Ok(start + last as u64 + 1 - self.offset);
+            }
+            end = start;
         }
-        Ok(end - self.offset)
+        Ok(0)
     }
 
     fn frame_at(&mut self, offset: u64) -> Result<Option<Frame>> {
@@ -135,8 +169,20 @@ impl Reader {
         {
             self.window.resize(WINDOW_BYTES.min((self.size - offset) as usize), 0);
             self.window_at = offset;
-            self.file.read(offset, &mut self.window).at(&self.path)?;
+            read_padded(&*self.file, offset, &mut self.window).at(&self.path)?;
         }
         Ok(&self.window[(offset - self.window_at) as usize..])
+    }
+}
+
+/// A running node may cut a journal's reserve off while it is read. That part held only zeros.
+fn read_padded(file: &dyn File, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+    match file.read(offset, buffer) {
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+            let left = buffer.len().min(file.size()?.saturating_sub(offset) as usize);
+            buffer.fill(0);
+            file.read(offset, &mut buffer[..left])
+        }
+        outcome => outcome,
     }
 }

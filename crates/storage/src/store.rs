@@ -30,11 +30,12 @@ pub struct Generation {
 impl Store {
     /// Reads the manifest, and changes nothing.
     pub fn open(disk: Arc<dyn Disk>) -> Result<Self> {
-        let (files, present) = (manifest::read(&*disk)?, data_files(&*disk)?);
-        if files.is_none() && !present.is_empty() {
-            let path = disk.path().join(manifest::NAME);
-            return Err(Error::Damaged { path, offset: 0, problem: "the file is missing" });
-        }
+        let files = manifest::read_required(&*disk)?;
+        Self::listing(disk, files)
+    }
+
+    pub(crate) fn listing(disk: Arc<dyn Disk>, files: Option<Vec<FileId>>) -> Result<Self> {
+        let present = data_files(&*disk)?;
         let numbers = present.iter().chain(files.iter().flatten()).map(|id| id.number);
         Ok(Self { last_number: numbers.max().unwrap_or(0), disk, files })
     }
@@ -45,6 +46,11 @@ impl Store {
 
     pub fn has_files(&self) -> bool {
         !self.files().is_empty()
+    }
+
+    /// Whether a node that is using the folder has replaced its files since it was opened.
+    pub fn is_outdated(&self) -> bool {
+        manifest::has_changed(&*self.disk, self.files())
     }
 
     /// Rebuilds the data for any number of shards, and changes nothing.
@@ -65,13 +71,26 @@ impl Store {
 
     /// The journal to write to right after [`load`](Self::load).
     pub fn resume_journal(&mut self, tail: Option<&Tail>) -> Result<Journal> {
-        let Some(tail) = tail else {
-            return Ok(self.begin(true, true)?.1.expect("asked for"));
-        };
-        let journal = Journal::resume(&*self.disk, tail)?;
-        if self.files().last() != Some(&tail.id) {
-            self.list(self.files().iter().copied().filter(|id| *id <= tail.id).collect())?;
+        // The last process may have died between a write and its fsync. What was loaded must be
+        // on disk before anything is built on it, or deleted because of it.
+        let is_read = |id: &FileId| tail.is_none_or(|tail| *id <= tail.id);
+        let files: Vec<_> = self.files().iter().copied().filter(is_read).collect();
+        let ended = files.iter().rev().nth(usize::from(tail.is_some()));
+        if let Some(&id) = ended.filter(|id| id.role == Role::Journal) {
+            Journal::secure_end(&*self.disk, id)?;
         }
+        let journal = match tail {
+            None => self.begin(true, true)?.1.expect("asked for"),
+            Some(tail) => {
+                let journal = Journal::resume(&*self.disk, tail)?;
+                if files == self.files() {
+                    self.disk.sync().syncing(self.disk.path())?;
+                } else {
+                    self.list(files)?;
+                }
+                journal
+            }
+        };
         self.remove_unlisted()?;
         Ok(journal)
     }
@@ -89,10 +108,12 @@ impl Store {
         }
         self.last_number += 1;
         let id = FileId { number: self.last_number, role: Role::Journal };
+        let journal = has_journal.then(|| Journal::create(&*self.disk, id, continues)).transpose();
         let journal =
-            self.creating(id, |disk| has_journal.then(|| Journal::create(disk, id)).transpose())?;
+            journal.map_err(harmless).inspect_err(|error| self.abandon(id.number, error))?;
         if has_journal && continues {
-            self.list([self.files(), &[id]].concat())?;
+            let listed = self.list([self.files(), &[id]].concat());
+            listed.inspect_err(|error| self.abandon(id.number, error))?;
         }
         Ok((Generation { number: id.number, has_journal }, journal))
     }
@@ -103,40 +124,27 @@ impl Store {
         &mut self,
         generation: Generation,
         image: Image,
-        mut step: impl FnMut(),
+        step: impl FnMut(),
     ) -> Result<u64> {
         let id = |role| FileId { number: generation.number, role };
-        let size = self.creating(id(Role::Snapshot), |disk| {
-            let mut writer = Writer::create(disk, id(Role::Snapshot))?;
-            let written = image.save(|records| {
-                step();
-                writer.append(Kind::Records, &[records])?;
-                if writer.end - writer.synced >= SNAPSHOT_SYNC_BYTES {
-                    writer.start_sync()
-                } else {
-                    Ok(())
-                }
-            });
-            step();
-            written?;
-            writer.append(Kind::End, &[])?;
-            writer.sync().map(|()| writer.end)
-        })?;
         let journal = generation.has_journal.then(|| id(Role::Journal));
-        self.list([id(Role::Snapshot)].into_iter().chain(journal).collect())?;
+        let files = [id(Role::Snapshot)].into_iter().chain(journal).collect();
+        let size = write_snapshot(&*self.disk, id(Role::Snapshot), image, step)
+            .map_err(harmless)
+            .and_then(|size| self.list(files).map(|()| size))
+            .inspect_err(|error| self.abandon(generation.number, error))?;
         self.remove_unlisted()?;
         Ok(size)
     }
 
-    /// A file that fails before it is listed is deleted, so even a failed fsync harms nothing.
-    fn creating<T>(&self, id: FileId, write: impl FnOnce(&dyn Disk) -> Result<T>) -> Result<T> {
-        write(&*self.disk).map_err(|error| {
-            drop(self.disk.remove(&id.name()));
-            match error {
-                Error::Sync { path, cause } => Error::Io { path, cause },
-                other => other,
+    /// Frees the room of a generation's files that will never count. After a failed fsync of the
+    /// folder they may count all the same.
+    fn abandon(&self, number: u64, error: &Error) {
+        for id in [Role::Snapshot, Role::Journal].map(|role| FileId { number, role }) {
+            if !matches!(error, Error::Sync { .. }) && !self.files().contains(&id) {
+                drop(self.disk.remove(&id.name()));
             }
-        })
+        }
     }
 
     fn list(&mut self, files: Vec<FileId>) -> Result {
@@ -150,6 +158,32 @@ impl Store {
             data_files(&*self.disk)?.into_iter().filter(|id| !self.files().contains(id));
         unlisted
             .try_for_each(|id| self.disk.remove(&id.name()).at(self.disk.path().join(id.name())))
+    }
+}
+
+fn write_snapshot(
+    disk: &dyn Disk,
+    id: FileId,
+    image: Image,
+    mut step: impl FnMut(),
+) -> Result<u64> {
+    let mut writer = Writer::create(disk, id)?;
+    let written = image.save(|records| {
+        step();
+        writer.append(Kind::Records, &[records])?;
+        if writer.end - writer.synced >= SNAPSHOT_SYNC_BYTES { writer.start_sync() } else { Ok(()) }
+    });
+    step();
+    written?;
+    writer.append(Kind::End, &[])?;
+    writer.sync().map(|()| writer.end)
+}
+
+/// A file that fails before it is listed is never used, so even a failed fsync harms nothing.
+fn harmless(error: Error) -> Error {
+    match error {
+        Error::Sync { path, cause } => Error::Io { path, cause },
+        other => other,
     }
 }
 

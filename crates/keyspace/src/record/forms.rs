@@ -22,6 +22,9 @@ pub(crate) type ReadChange<'a> = Change<'a, Effect<'a>>;
 /// A shape serves as both the pattern that takes a change apart and the expression that builds it.
 macro_rules! forms {
     ($($number:literal $command:literal [$($field:ident $keyword:literal),*] $shape:tt)*) => {
+        /// Each form's number and command.
+        pub const FORMS: &[(u8, &str)] = &[$(($number, $command)),*];
+
         impl Change<'_> {
             #[inline]
             pub(super) fn put(&self, out: &mut Vec<u8>) {
