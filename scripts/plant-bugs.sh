@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Shows that the tests of ordering can fail: plants one bug at a time in a copy of the checkout,
-# and requires each test named for it to report an anomaly.
+# Shows that the tests of ordering and durability can fail: plants one bug at a time in a copy of
+# the checkout, and requires each test named for it to report an anomaly.
 set -euo pipefail
 
 checkout=$(cd "$(dirname "$0")/.." && pwd)
@@ -16,6 +16,7 @@ run_test() {
   case $1 in
     simulation) cargo test --quiet --package slotstream-engine --lib simulation ;;
     sockets) cargo test --quiet --package slotstream --test node order:: ;;
+    disk) cargo test --quiet --package slotstream-persistence --test disk crashes:: ;;
   esac
 }
 
@@ -81,3 +82,15 @@ plant "two shards both serve one waiter" \
   crates/engine/src/waiters.rs \
   'if ticket.claim() {' 'if ticket.claim() | true {' \
   simulation
+
+plant "a reply is released before the fsync" \
+  crates/persistence/src/committer.rs \
+  'let fsync = self.shared.policy().fsync;' \
+  'self.shared.engine.ledger.commit(through); let fsync = self.shared.policy().fsync;' \
+  disk
+
+plant "the folder isn't synced after the manifest is renamed" \
+  crates/storage/src/manifest.rs \
+  'disk.rename(NEW_NAME, NAME).at(&path)?;' \
+  'if disk.rename(NEW_NAME, NAME).at(&path).map(|()| true)? { return Ok(()); }' \
+  disk
