@@ -100,7 +100,8 @@ impl Frame {
             synced: u64_at(16),
             payload_checksum: u32_at(header, 24),
         };
-        (u32_at(header, 0) == salt && is_sealed(offset, header)).then_some(frame)
+        let is_sensible = kind == Kind::Records || frame.length == 0;
+        (is_sensible && u32_at(header, 0) == salt && is_sealed(offset, header)).then_some(frame)
     }
 }
 
