@@ -75,7 +75,7 @@ impl Source {
     }
 
     fn fields(&self, rng: &mut Rng) -> Fields {
-        let count = if self.is_ragged { rng.usize(..=self.kinds.len()) } else { self.kinds.len() };
+        let count = if self.is_ragged { rng.usize(1..=self.kinds.len()) } else { self.kinds.len() };
         let mut fields = Fields::new();
         for (index, &kind) in self.kinds[..count].iter().enumerate() {
             let name = format!("{}{}", "f".repeat(index % 11), rng.u32(..self.distinct_names));
