@@ -63,12 +63,25 @@ impl Duel {
 
     /// Requires equal replies once `normalise` has removed what may differ. Returns ours, as sent.
     pub fn check(&mut self, request: &[impl AsRef<[u8]>], normalise: impl Fn(&mut Frame)) -> Frame {
-        let (sent, mut redis) = self.both(request);
-        let mut ours = sent.clone();
-        normalise(&mut ours);
-        normalise(&mut redis);
-        self.require(ours == redis, || format!("ours:  {ours}\nredis: {redis}"));
-        sent
+        self.check_all(&[request], normalise).remove(0)
+    }
+
+    /// As [`check`](Self::check), for requests that are sent in one write.
+    pub fn check_all<W: AsRef<[u8]>>(
+        &mut self,
+        requests: &[impl AsRef<[W]>],
+        normalise: impl Fn(&mut Frame),
+    ) -> Vec<Frame> {
+        let mut replies = Vec::new();
+        for (request, (mut ours, mut redis)) in requests.iter().zip(self.all(requests)) {
+            replies.push(ours.clone());
+            normalise(&mut ours);
+            normalise(&mut redis);
+            self.require(ours == redis, || {
+                format!("in {}\nours:  {ours}\nredis: {redis}", show(request.as_ref()))
+            });
+        }
+        replies
     }
 
     /// Fails with the setup and the latest commands.

@@ -39,10 +39,9 @@ fn play(duel: &mut Duel, rng: &mut Rng, steps: usize, is_bulky: bool) {
         };
         match Generator::new(rng, key, &info, is_bulky).step() {
             Step::Lines(lines) => {
-                lines
-                    .iter()
-                    .filter(|line| is_comparable(line))
-                    .for_each(|line| compare(duel, line));
+                // In one pipeline, or each of hundreds of additions would wait for the disk.
+                let lines = lines.iter().filter(|line| is_comparable(line));
+                duel.check_all(&Vec::from_iter(lines.map(|line| words(line))), normalise);
             }
             Step::Approximate { line, exact } if is_comparable(&line) => {
                 compare_approximate(duel, key, &line, &exact);
