@@ -129,6 +129,7 @@ fn whatever_cannot_be_carried_over_is_named() {
         (b"REDIS0099", "RDB version 99"),
         (b"REDIS0011\x00\x01k\x80\x1f\xff\xff\xff", "at offset 17: the data is damaged"),
         (b"REDIS0011\xff12345678", "checksum"),
+        (b"REDIS0011\x00\x01k\x01a\x00\x01k\x01b\xff", "a key comes twice"),
         (b"", "is empty"),
         (&[&set[..], b"junk"].concat(), "at offset 27: this is neither"),
         (&commands(&["SET a 1", "NOSUCH a b"]), "input: at offset 27: NOSUCH a b: "),

@@ -43,6 +43,7 @@ impl<'a> Replayer<'a> {
     }
 
     fn call(&mut self, command: &Registered, words: Words) -> Result<()> {
+        // Dropping an option may have left too few.
         ensure!(command.command.accepts(words.len()), "the command lacks arguments");
         let (Run::Data(handler), true) = (command.command.run, command.is_write) else {
             bail!("the command doesn't belong in an append-only file");

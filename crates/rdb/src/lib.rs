@@ -5,6 +5,7 @@
 
 mod error;
 mod input;
+mod inserter;
 mod listpack;
 mod load;
 mod lzf;

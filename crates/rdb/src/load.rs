@@ -2,10 +2,11 @@
 
 use std::io::Read;
 
-use keyspace::{DATABASE_COUNT, Db, Keyspace, Millis};
+use keyspace::{DATABASE_COUNT, Keyspace, Millis};
 
 use crate::error::{Error, Problem, Result, quote, require};
 use crate::input::Input;
+use crate::inserter::Inserter;
 use crate::{Dialect, checksum_agrees, opcode, value};
 
 const SIGNATURES: [&[u8]; 2] = [b"REDIS", b"VALKEY"];
@@ -45,6 +46,7 @@ fn unsupported(what: impl Into<String>) -> Problem {
 
 fn read_keys(input: &mut Input, dialect: Dialect, shards: &mut [Box<Keyspace>]) -> Result {
     let (mut db, mut deadline, mut key, mut buffer) = (0, None, Vec::new(), Vec::new());
+    let mut inserter = Inserter::new(shards);
     loop {
         match input.byte()? {
             opcode::END => break,
@@ -83,14 +85,13 @@ fn read_keys(input: &mut Input, dialect: Dialect, shards: &mut [Box<Keyspace>]) 
             kind => {
                 let key = input.string(&mut key)?;
                 let value = value::read(input, (kind, dialect), key, &mut buffer)?;
-                let mut db = Db::new(shards, db, Millis::MIN);
-                let mut entry = db.entry(key);
-                require(!entry.exists(), "a key comes twice")?;
                 // To Redis, -1 is no deadline.
-                value.store(&mut entry, deadline.take().filter(|&ms| ms != -1).map(|ms| ms.max(0)));
+                let deadline = deadline.take().filter(|&ms| ms != -1).map(|ms| ms.max(0));
+                inserter.add(db, key, value, deadline)?;
             }
         }
     }
+    inserter.finish()?;
     let computed = input.checksum();
     let stored = u64::from_le_bytes(input.array()?);
     require(checksum_agrees(stored, computed), "the checksum doesn't match")
