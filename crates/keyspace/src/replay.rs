@@ -106,7 +106,8 @@ impl StreamEffect<'_> {
             }
             Self::LoadBlock(block, deleted) => {
                 log.check_block(block, deleted).is_ok_and(|(count, last_id)| {
-                    last_id <= counters.last_id
+                    block.first_id() > EntryId::MIN
+                        && last_id <= counters.last_id
                         && (log.len() + count) as u64 <= counters.entries_added
                 })
             }

@@ -68,6 +68,11 @@ impl Block {
         &self.0.1
     }
 
+    /// Of the first row, deleted or not.
+    pub fn first_id(&self) -> EntryId {
+        self.ids().get(0)
+    }
+
     /// The same for all clones of this block, and for no other block in the process.
     #[inline]
     pub fn identity(&self) -> u64 {
