@@ -81,6 +81,7 @@ impl FrontEnd {
     /// Takes bytes from a socket, and runs or routes the requests that they complete.
     pub fn receive(&mut self, id: ConnectionId, bytes: &[u8]) {
         self.engine.node.traffic[self.thread].input_bytes.add(bytes.len());
+        self.note_input();
         self.advance(id, bytes);
     }
 

@@ -51,8 +51,10 @@ pub struct Ledger {
     open: CachePadded<AtomicU64>,
     committed: CachePadded<AtomicU64>,
     lanes: Box<[CachePadded<Lane>]>,
-    /// The journal's thread has something to do, or is waiting for pins.
+    /// A reply or a write waits for the journal; a front end has asked it to begin; it is waiting
+    /// for pins.
     has_work: CachePadded<AtomicBool>,
+    is_asked: AtomicBool,
     is_settling: AtomicBool,
     gate: CachePadded<Gate>,
     /// Bytes that may still be admitted before the journal has caught up, and the most asked for.
@@ -74,6 +76,7 @@ impl Ledger {
             committed: CachePadded::default(),
             lanes: (0..shards).map(lane).collect(),
             has_work: CachePadded::default(),
+            is_asked: false.into(),
             is_settling: false.into(),
             gate: Gate { is_shut: false.into(), refused_bytes: UNLIMITED.into() }.into(),
             credit: CachePadded::new(UNLIMITED.into()),
@@ -110,7 +113,17 @@ impl Ledger {
         let (pin, group) = (&self.lanes[thread].pin, oldest.unwrap_or(UNPINNED));
         pause();
         let has_moved = pin.load(Relaxed) != group && pin.swap(group, SeqCst) != group;
-        has_moved && self.is_settling.load(SeqCst) || self.has_work.load(SeqCst)
+        has_moved && self.is_settling.load(SeqCst)
+    }
+
+    /// Whether something waits for a commit that nobody has asked for yet.
+    pub(crate) fn has_unasked_work(&self) -> bool {
+        self.has_work.load(SeqCst) && !self.is_asked.load(SeqCst)
+    }
+
+    pub(crate) fn ask(&self) {
+        pause();
+        self.is_asked.store(true, SeqCst);
     }
 
     /// Takes what a run has recorded. It must come before the run counts as done.
@@ -179,15 +192,22 @@ impl Ledger {
 ///
 /// [`Engine::announce`]: crate::Engine::announce
 impl Ledger {
-    /// Whether a reply or a write has come to wait for the journal since the last call.
-    pub fn take_work(&self) -> bool {
-        self.has_work.swap(false, SeqCst)
+    pub fn is_commit_asked_for(&self) -> bool {
+        self.is_asked.load(SeqCst)
     }
 
     /// Opens the next group, and returns the one that it closes.
     pub fn close_group(&self) -> Group {
         pause();
         self.open.fetch_add(1, SeqCst)
+    }
+
+    /// As [`close_group`](Self::close_group), by the thread that will now commit all that waits.
+    pub fn begin_commit(&self) -> Group {
+        self.is_asked.store(false, SeqCst);
+        pause();
+        self.has_work.store(false, SeqCst);
+        self.close_group()
     }
 
     /// Whether all work of a closed group is done. If not, the journal is woken when to ask again.

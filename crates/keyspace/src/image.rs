@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::database::Database;
 use crate::record::{self, Change, for_each_piece};
 use crate::value::Object;
-use crate::{DATABASE_COUNT, Found, Keyspace, Millis, Slot};
+use crate::{DATABASE_COUNT, Effect, Found, Keyspace, Millis, Slot};
 
 /// Records are handed on in chunks of about this size.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -168,15 +168,24 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
                     deadline,
                 });
             }
-            _ => for_each_piece(value.into(), deadline, |effect| {
+            Stored::Inline(value) => {
+                let change = Change::Effect(&Effect::Set { value, deadline });
+                record::write_inline(&mut self.chunk, db, key, slot, &change);
+            }
+            Stored::Object(_) => for_each_piece(value.into(), deadline, |effect| {
                 self.write(db, key, slot, &Change::Effect(&effect));
             }),
         });
+        self.flush_if_full();
     }
 
     #[inline]
     fn write(&mut self, db: usize, key: &[u8], slot: Slot, change: &Change) {
         record::write(&mut self.chunk, db, key, slot, change);
+        self.flush_if_full();
+    }
+
+    fn flush_if_full(&mut self) {
         if self.chunk.len() >= CHUNK_BYTES {
             self.flush();
         }

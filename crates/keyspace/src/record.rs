@@ -48,7 +48,14 @@ pub struct Record<'a> {
 const RENAME_BIT: u16 = 1 << 14;
 const ALL_SLOTS_BIT: u16 = 1 << 15;
 
+#[inline(never)]
 pub(crate) fn write(out: &mut Vec<u8>, db: usize, key: &[u8], slot: Slot, change: &Change) {
+    write_inline(out, db, key, slot, change);
+}
+
+/// For a hot loop that writes one form, for which this then compiles to a few stores.
+#[inline(always)]
+pub(crate) fn write_inline(out: &mut Vec<u8>, db: usize, key: &[u8], slot: Slot, change: &Change) {
     let start = out.len();
     let [low, high] = match change {
         Change::Rename(_) => slot.index() as u16 | RENAME_BIT,

@@ -82,11 +82,10 @@ impl Committer {
         let engine = self.shared.engine.clone();
         let ledger = &engine.ledger;
         while self.is_wanted() {
-            if !ledger.take_work() && self.shared.orders().is_empty() {
+            if !ledger.is_commit_asked_for() && self.shared.orders().is_empty() {
                 thread::park_timeout(self.patience());
-                ledger.take_work();
             }
-            let closed = ledger.close_group();
+            let closed = ledger.begin_commit();
             while !ledger.is_settled(closed) && self.is_wanted() {
                 thread::park_timeout(TICK);
             }

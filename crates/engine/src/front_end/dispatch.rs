@@ -57,6 +57,7 @@ struct Dispatcher<'a> {
     commands: &'a mut u64,
     /// Read after the socket and before the shard's queue, as the order of stamps requires.
     stamp: Stamp,
+    must_queue: bool,
     credit: &'a mut u64,
     /// The group that the replies written so far rest on.
     rests_on: Group,
@@ -109,6 +110,7 @@ impl FrontEnd {
             blocked,
             commands,
             stamp: self.engine.stamp(),
+            must_queue: self.waits.has_parked(),
             credit: &mut self.waits.credit,
             rests_on: 0,
             is_parked: false,
@@ -242,7 +244,8 @@ impl Dispatcher<'_> {
     #[inline(always)]
     fn send(&mut self, command: &'static Registered, route: Route, words: Words) -> Flow {
         if command.is_write {
-            match self.engine.ledger.admit(self.credit, words.framed_len() as u64) {
+            let mut admit = || self.engine.ledger.admit(self.credit, words.framed_len() as u64);
+            match if self.must_queue { Admission::Later } else { admit() } {
                 Admission::Granted => {}
                 Admission::Refused => return self.run_here(Err(DISK_FULL), words),
                 Admission::Later => {

@@ -30,12 +30,12 @@ pub(super) fn serve(engine: &Engine, world: &World, mut rng: Rng, commits: &RefC
         world.is_journal_parked.store(false, Relaxed);
     };
     loop {
-        while !ledger.take_work() {
+        while !ledger.is_commit_asked_for() {
             park();
         }
         // Now and then writes must wait, as they do when the disk falls behind.
         ledger.set_shut(rng.u8(..4) == 0);
-        let through = ledger.close_group();
+        let through = ledger.begin_commit();
         while !ledger.is_settled(through) {
             park();
         }

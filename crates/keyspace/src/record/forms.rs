@@ -26,7 +26,7 @@ macro_rules! forms {
         pub const FORMS: &[(u8, &str)] = &[$(($number, $command)),*];
 
         impl Change<'_> {
-            #[inline]
+            #[inline(always)]
             pub(super) fn put(&self, out: &mut Vec<u8>) {
                 match self {
                     $(shape!$shape => {
