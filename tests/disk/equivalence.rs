@@ -44,8 +44,7 @@ fn other_command(rng: &mut Rng) -> String {
     }
 }
 
-/// What `~` trims depends on where blocks end, which a snapshot may change.
-fn next_lines(live: &mut Node, rng: &mut Rng, is_bulky: bool, may_round: bool) -> Vec<String> {
+fn next_lines(live: &mut Node, rng: &mut Rng, is_bulky: bool) -> Vec<String> {
     if rng.u8(..4) == 0 {
         return vec![other_command(rng)];
     }
@@ -53,7 +52,7 @@ fn next_lines(live: &mut Node, rng: &mut Rng, is_bulky: bool, may_round: bool) -
     let info = live.pipeline(&[format!("XINFO STREAM {key}")]).remove(0);
     match Generator::new(rng, key, &info, is_bulky).step() {
         Step::Lines(lines) => lines,
-        Step::Approximate { line, exact } => vec![if may_round { line } else { exact }],
+        Step::Approximate { line, .. } => vec![line],
     }
 }
 
@@ -78,7 +77,7 @@ fn a_node_that_restarts_behaves_like_one_that_does_not() {
         for round in 1..=30 {
             let (mut lines, mut expected) = (Vec::new(), Vec::new());
             for _ in 0..50 {
-                let next = next_lines(&mut live, rng, is_bulky, !takes_snapshots);
+                let next = next_lines(&mut live, rng, is_bulky);
                 expected.extend(live.pipeline(&next));
                 lines.extend(next);
                 // The token may be overdue already, and timers fire only between pipelines.

@@ -69,9 +69,9 @@ fn every_form_is_in_a_fixture_and_in_the_docs() {
     }
 }
 
+/// Writes the fixture if it is missing. It must not change once its format is released.
 #[test]
-#[ignore = "writes the fixture, which must not change once its format is released"]
-fn write_fixture() {
+fn the_fixture_holds_what_its_commands_give() {
     let disk = SimulatedDisk::default();
     let mut node = Node::start(&disk, 2, DURABLE).unwrap();
     let run = |node: &mut Node, script: &str| {
@@ -107,8 +107,10 @@ fn write_fixture() {
     node.stop();
 
     let folder = checkout("tests/fixtures/format-1");
-    fs::create_dir_all(&folder).unwrap();
-    disk.files().iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
     let dump = dump_of(load(&disk).unwrap()).join("\n") + "\n";
-    fs::write(folder.with_extension("txt"), dump).unwrap();
+    if fs::create_dir(&folder).is_ok() {
+        disk.files().iter().for_each(|(name, bytes)| fs::write(folder.join(name), bytes).unwrap());
+        fs::write(folder.with_extension("txt"), &dump).unwrap();
+    }
+    assert_eq!(dump, fs::read_to_string(folder.with_extension("txt")).unwrap());
 }

@@ -18,6 +18,8 @@ const REVIEW_PERIOD: Duration = Duration::from_millis(200);
 const LIFELINE_PERIOD: Duration = Duration::from_millis(10);
 /// How long a failed snapshot isn't tried again unasked.
 const RETRY_PAUSE: Duration = Duration::from_secs(5);
+/// Each attempt leaves a journal file behind, so the pause doubles, this many times at most.
+const MAX_RETRY_DOUBLINGS: u32 = 6;
 
 pub(crate) enum Request {
     /// The policy has changed.
@@ -44,7 +46,8 @@ pub(crate) struct Keeper {
     store: Option<Store>,
     journaling: Journaling,
     saved_at: Instant,
-    failed_at: Option<Instant>,
+    /// When the last snapshot failed, and how often the pause since has doubled.
+    failure: Option<(Instant, u32)>,
     /// The size of the data in memory, when the files last matched it.
     saved_data_bytes: usize,
     lifeline: Option<Sender<()>>,
@@ -52,10 +55,10 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     pub(crate) fn run(shared: Arc<Shared>, requests: Receiver<Request>, loaded: Done) {
-        let (store, failed_at, saved_data_bytes, lifeline) = Default::default();
+        let (store, failure, saved_data_bytes, lifeline) = Default::default();
         let (journaling, saved_at) = (Journaling::Off, Instant::now());
         let mut keeper =
-            Self { shared, store, journaling, saved_at, failed_at, saved_data_bytes, lifeline };
+            Self { shared, store, journaling, saved_at, failure, saved_data_bytes, lifeline };
         if let Err(error) = keeper.load() {
             return loaded(Err(error.to_string()));
         }
@@ -132,7 +135,8 @@ impl Keeper {
             self.journaling = Journaling::Off;
             info!("the journal is off: {}", policy.risk());
         }
-        if self.failed_at.is_some_and(|at| at.elapsed() < RETRY_PAUSE) {
+        if self.failure.is_some_and(|(at, doublings)| at.elapsed() < RETRY_PAUSE * (1 << doublings))
+        {
             return;
         }
         let changes = self.shared.engine.ledger.changes() - self.shared.status().saved_changes;
@@ -162,7 +166,8 @@ impl Keeper {
         *self.shared.status().flag(purpose) = true;
         let started = Instant::now();
         let outcome = self.write_snapshot();
-        self.failed_at = outcome.is_err().then(Instant::now);
+        let doublings = self.failure.map_or(0, |(_, before)| MAX_RETRY_DOUBLINGS.min(before + 1));
+        self.failure = outcome.is_err().then(|| (Instant::now(), doublings));
         let mut status = self.shared.status();
         *status.flag(purpose) = false;
         status.last_snapshot_failed = outcome.is_err();
