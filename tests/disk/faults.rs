@@ -99,7 +99,7 @@ fn a_fault_at_any_step_of_a_snapshot_and_then_a_power_cut_lose_nothing() {
         for step in 0.. {
             let mut disk = SimulatedDisk::default();
             let mut node = start(&disk);
-            node.call(&format!("SET first {}", "x".repeat(rng.usize(..1_000))));
+            assert_eq!(node.call(&format!("SET first {}", "x".repeat(rng.usize(1..1_000)))), "OK");
             disk.arm(fault, step);
             _ = node.save();
             if disk.is_armed() {
@@ -107,10 +107,10 @@ fn a_fault_at_any_step_of_a_snapshot_and_then_a_power_cut_lose_nothing() {
             }
             disk.kill();
             let mut node = start(&disk);
-            node.call("SET second 2");
+            assert_eq!(node.call("SET second 2"), "OK");
             disk.cut_power(&mut rng);
-            let keys = start(&disk).call("DBSIZE");
-            assert_eq!(keys, "2", "anomaly: a write is lost after {fault:?} at step {step}");
+            let keys = start(&disk).keys();
+            assert_eq!(keys.len(), 2, "anomaly: {keys:?} after {fault:?} at step {step}");
         }
     }
 }

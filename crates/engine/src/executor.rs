@@ -7,14 +7,16 @@ use keyspace::{Db, Group, Keyspace, Millis, Slot};
 use resp::{Reply, Words};
 use smallvec::SmallVec;
 
-use crate::Engine;
 use crate::batch::Call;
 use crate::checkpoint;
 use crate::waiters::{Registration, Waiters};
+use crate::{Engine, Ledger};
 
 /// Timers that a run may fire beyond one for each of its commands. Firing that many lets expiry
 /// keep up with any rate of writes.
 const SPARE_CHORES: usize = 256;
+/// How long expiry waits when the journal has no room for it.
+const CHORE_PAUSE_MS: Millis = 10;
 
 /// A command that found nothing and left watches instead.
 pub(crate) struct Waiting {
@@ -44,6 +46,9 @@ impl Executor<'_> {
         let mut db = Db::new(self.keyspaces, usize::from(call.db), self.now);
         if let Some((position, address)) = call.first_key {
             db = db.knowing(words.at(position as usize), address);
+        }
+        if !call.command.is_write && self.engine.ledger.is_full() {
+            db = db.without_deleting();
         }
         let args = call.command.args(words);
         let mut waiting = None;
@@ -92,7 +97,7 @@ impl Executor<'_> {
     pub(crate) fn finish(mut self, commands: usize) {
         for (keyspace, waiters) in self.keyspaces.iter_mut().zip(self.waiters.iter_mut()) {
             if keyspace.next_chore() <= self.now {
-                keyspace.run_chores(self.now, commands + SPARE_CHORES);
+                run_chores(&self.engine.ledger, keyspace, self.now, commands + SPARE_CHORES);
             }
             waiters.ring_alarms(keyspace, self.now, commands + SPARE_CHORES);
         }
@@ -113,4 +118,14 @@ impl Executor<'_> {
         let found = self.keyspaces.binary_search_by_key(&shard, |keyspace| keyspace.shard());
         found.expect("a held shard")
     }
+}
+
+/// Records that outran the journal's reserve could stall every reply behind them.
+fn run_chores(ledger: &Ledger, keyspace: &mut Keyspace, now: Millis, budget: usize) {
+    if !ledger.has_spare_credit() {
+        return keyspace.put_off_chores(now + CHORE_PAUSE_MS);
+    }
+    let recorded = keyspace.recorder.tape.len();
+    keyspace.run_chores(now, budget);
+    ledger.charge((keyspace.recorder.tape.len() - recorded) as u64);
 }

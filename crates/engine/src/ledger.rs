@@ -169,6 +169,26 @@ impl Ledger {
         is_drawn
     }
 
+    /// Whether the disk refuses every write.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        self.gate.refused_bytes.load(Relaxed) == 0
+    }
+
+    /// Whether work that no request has paid for, such as expiry, may record something.
+    pub(crate) fn has_spare_credit(&self) -> bool {
+        let is_spent = self.credit.load(SeqCst) == 0;
+        if is_spent && !self.is_full() {
+            self.has_work.store(true, SeqCst);
+        }
+        !is_spent && !self.is_full()
+    }
+
+    pub(crate) fn charge(&self, bytes: u64) {
+        let less = |left: u64| (left != UNLIMITED).then(|| left.saturating_sub(bytes));
+        _ = self.credit.fetch_update(SeqCst, SeqCst, less);
+    }
+
     /// Changes whenever a write that had to wait might now be admitted.
     pub(crate) fn reliefs(&self) -> u64 {
         self.reliefs.load(SeqCst)

@@ -21,19 +21,26 @@ pub struct Db<'a> {
     held: &'a mut [Box<Keyspace>],
     index: usize,
     now: Millis,
+    may_delete: bool,
     routed: Option<(&'a [u8], Address)>,
 }
 
 impl<'a> Db<'a> {
     #[inline]
     pub fn new(held: &'a mut [Box<Keyspace>], index: usize, now: Millis) -> Self {
-        Self { held, index, now, routed: None }
+        Self { held, index, now, may_delete: true, routed: None }
     }
 
     /// Passes on an address that routing has already worked out.
     #[inline]
     pub fn knowing(self, key: &'a [u8], address: Address) -> Self {
         Self { routed: Some((key, address)), ..self }
+    }
+
+    /// Hides expired keys instead of deleting them. It is for commands that only read, while
+    /// there is no room to record anything.
+    pub fn without_deleting(self) -> Self {
+        Self { may_delete: false, ..self }
     }
 
     /// The command's stamp. It stands still while the command runs.
@@ -49,7 +56,9 @@ impl<'a> Db<'a> {
             _ => Address::of_unrouted(key),
         };
         let position = self.position(address.slot);
-        Entry::open(&mut self.held[position], self.index, key, address, self.now)
+        let mut entry = Entry::open(&mut self.held[position], self.index, key, address);
+        entry.expire(self.now, self.may_delete);
+        entry
     }
 
     /// As [`entry`](Self::entry), and counts a keyspace hit or miss.

@@ -23,32 +23,37 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// Looks a key up, and deletes it if its deadline lies before `now`.
+    /// Looks a key up, whatever its deadline.
     #[inline(always)]
     pub(crate) fn open(
         keyspace: &'a mut Keyspace,
         db: usize,
         key: &'a [u8],
         Address { slot, hash }: Address,
-        now: Millis,
     ) -> Self {
         keyspace.recorder.look_at(slot);
-        let database = &keyspace.databases[db];
-        let place = database.find(slot, key, hash);
-        let may_expire = database.timers.expiring_keys > 0;
-        let mut entry = Self { keyspace, db, key, slot, hash, place };
-        if may_expire {
-            entry.expire_before(now);
+        let place = keyspace.databases[db].find(slot, key, hash);
+        Self { keyspace, db, key, slot, hash, place }
+    }
+
+    /// Deletes the key if its deadline lies before `now`. Unless it `may_delete`, the key only
+    /// seems to be missing, and the entry must not be changed.
+    #[inline(always)]
+    pub(crate) fn expire(&mut self, now: Millis, may_delete: bool) {
+        if self.keyspace.databases[self.db].timers.expiring_keys > 0 {
+            self.check_deadline(now, may_delete);
         }
-        entry
     }
 
     #[inline(never)]
-    fn expire_before(&mut self, now: Millis) {
-        if self.deadline().is_some_and(|deadline| deadline < now) {
+    fn check_deadline(&mut self, now: Millis, may_delete: bool) {
+        if self.deadline().is_none_or(|deadline| deadline >= now) {
+            return;
+        } else if may_delete {
             self.keyspace.counters.expired_keys += 1;
             self.apply(Effect::Delete);
         }
+        self.place = None;
     }
 
     #[inline(always)]

@@ -108,7 +108,7 @@ impl Image {
                 }
             }
         }
-        while let Some(LargeValue { db, key, object, deadline }) = saver.large.pop() {
+        while let Some(LargeStream { db, key, object, deadline }) = saver.large.pop() {
             let slot = Slot::of(&key);
             for_each_piece(Stored::Object(&object).into(), deadline, |effect| {
                 saver.write(db, &key, slot, &Change::Effect(&effect));
@@ -132,7 +132,7 @@ impl Drop for Image {
     }
 }
 
-struct LargeValue {
+struct LargeStream {
     db: usize,
     key: Box<[u8]>,
     object: Object,
@@ -142,8 +142,9 @@ struct LargeValue {
 struct Saver<F, E> {
     image: Image,
     chunk: Vec<u8>,
-    /// Values that wait until last, so that displaced segments needn't wait for them.
-    large: Vec<LargeValue>,
+    /// Streams that wait until last, so that displaced segments needn't wait for them. A write
+    /// copies little of a stream, whereas it copies or replaces all of a string.
+    large: Vec<LargeStream>,
     sink: F,
     outcome: Result<(), E>,
 }
@@ -160,8 +161,8 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
 
     fn save_segment(&mut self, db: usize, slot: Slot, segment: &Table<Object>) {
         segment.for_each(&mut |Record { key, value, deadline }| match value {
-            Stored::Object(object) if object.is_costly_to_free() => {
-                self.large.push(LargeValue {
+            Stored::Object(object @ Object::Stream(_)) if object.is_costly_to_free() => {
+                self.large.push(LargeStream {
                     db,
                     key: key.into(),
                     object: object.clone(),

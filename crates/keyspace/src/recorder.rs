@@ -32,6 +32,10 @@ impl Tape {
         self.bytes.is_empty()
     }
 
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
     #[inline]
     fn at(&mut self, position: Position) -> &mut Vec<u8> {
         if self.starts.last().is_none_or(|&(last, _)| last != position) {

@@ -65,7 +65,7 @@ impl Keyspace {
 
     #[inline]
     fn open_timeless<'a>(&'a mut self, record: &Record, key: &'a [u8], slot: Slot) -> Entry<'a> {
-        Entry::open(self, record.db(), key, Address { slot, hash: KeyHash::of(key) }, Millis::MIN)
+        Entry::open(self, record.db(), key, Address { slot, hash: KeyHash::of(key) })
     }
 }
 

@@ -141,6 +141,10 @@ impl Keyspace {
         self.next_chore.saturating_add(1)
     }
 
+    pub fn put_off_chores(&mut self, until: Millis) {
+        self.next_chore = until;
+    }
+
     /// Deletes expired keys and tends values, `budget` of them at most.
     pub fn run_chores(&mut self, now: Millis, mut budget: usize) {
         self.next_chore = Millis::MAX;
@@ -168,9 +172,8 @@ impl Keyspace {
         let table = self.databases[db].table(timer.slot).expect("a timer has a key");
         let key = table.at(table.find_by(timer.hash, is_due).expect("a timer has a key")).key;
         let key = SmallVec::<[u8; 64]>::from(key);
-        // Opening the key is all that expiry takes.
-        let mut entry =
-            Entry::open(self, db, &key, Address { slot: timer.slot, hash: timer.hash }, now);
+        let mut entry = Entry::open(self, db, &key, Address { slot: timer.slot, hash: timer.hash });
+        entry.expire(now, true);
         if let Ok(Some(stream)) = entry.stream() {
             entry.apply(Effect::Stream(StreamEffect::upkeep(stream, now)));
         }

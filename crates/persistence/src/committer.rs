@@ -59,7 +59,6 @@ impl Committer {
         let (sender, lifeline) = crossbeam_channel::bounded(0);
         let (tapes, largest_frame_bytes, refusal) = Default::default();
         let synced_at = Instant::now();
-        shared.engine.ledger.set_credit(journal.as_ref().map(|_| 0));
         let mut committer = Self {
             shared: shared.clone(),
             journal,
@@ -69,6 +68,7 @@ impl Committer {
             synced_at,
             refusal,
         };
+        committer.grant_credit().map_err(std::io::Error::other)?;
         let thread = thread::Builder::new().name("journal".into()).spawn(move || {
             if let Err(error) = committer.run() {
                 committer.shared.surroundings.fail(error);

@@ -211,7 +211,8 @@ impl Keeper {
         let keys = image.key_count();
         let saved = self.store()?.save(generation, image, || shared.engine.announce());
         shared.engine.announce();
-        let Some(switched) = self.hear(&cut.switched) else { return saved.map(|_| keys) };
+        // Without an answer the journal's size stays too high, until the next snapshot.
+        let switched = self.hear(&cut.switched).unwrap_or(0);
         let mut status = shared.status();
         status.snapshot_bytes = saved?;
         status.journal_bytes -= switched;
@@ -222,12 +223,16 @@ impl Keeper {
         Ok(keys)
     }
 
-    /// Waits for the answer to an order, unless the committer has failed.
+    /// Waits for the answer to an order, unless the committer has failed or a full disk holds it
+    /// up. What it then has left is unacknowledged.
     fn hear(&self, done: &Receiver<u64>) -> Option<u64> {
         let has_failed = |line: &Sender<()>| line.try_send(()).is_err_and(|e| e.is_disconnected());
+        let started = Instant::now();
+        let is_stuck = || started.elapsed() >= RETRY_PAUSE && self.shared.status().is_disk_full;
         loop {
             match done.recv_timeout(LIFELINE_PERIOD) {
-                Err(RecvTimeoutError::Timeout) if !self.lifeline.iter().any(has_failed) => {}
+                Err(RecvTimeoutError::Timeout)
+                    if !self.lifeline.iter().any(has_failed) && !is_stuck() => {}
                 outcome => return outcome.ok(),
             }
         }
@@ -281,13 +286,10 @@ impl Keeper {
         Ok(())
     }
 
-    /// Waits for the committer, unless a full disk holds it up: what it has left is unacknowledged.
     fn command(&self, action: Action) {
         let (_, done) = order(&self.shared, action);
         self.shared.bell.ring();
-        while done.recv_timeout(RETRY_PAUSE) == Err(RecvTimeoutError::Timeout)
-            && !self.shared.status().is_disk_full
-        {}
+        self.hear(&done);
     }
 }
 

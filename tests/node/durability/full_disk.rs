@@ -105,3 +105,38 @@ fn a_snapshot_that_does_not_fit_leaves_the_last_one_and_holds_up_a_stop() {
     server.restart();
     server.client().check("MGET a key:0", r#"["1", (nil)]"#);
 }
+
+#[test]
+fn keys_that_expire_on_a_full_disk_hold_up_no_read() {
+    let server = start(2);
+    limit_files(&server, Some(ROOM_BYTES));
+    let mut client = server.client();
+    // Recording their deletion would take more than the journal's whole reserve.
+    let keys: Vec<_> = (0..3_000).map(|number| format!("{number:01000}")).collect();
+    client.pipeline(&keys.iter().map(|key| format!("SET {key} v PX 4000")).collect::<Vec<_>>());
+    let added = fill_the_disk(&mut client);
+    let reads: Vec<_> = keys.iter().map(|key| format!("GET {key}")).collect();
+    wait_until("all have expired", || client.pipeline(&reads).iter().all(Frame::is_null));
+    client.check("XLEN log", &added.to_string());
+    assert!(client.call("DBSIZE").as_integer() >= Some(1));
+
+    limit_files(&server, None);
+    wait_until("they are deleted", || client.call("DBSIZE") == Frame::Integer(1));
+}
+
+#[test]
+fn a_commit_that_finds_no_room_does_not_keep_the_node_from_stopping() {
+    let mut server = start(2);
+    let mut client = server.client();
+    client.call("XGROUP CREATE log g 0 MKSTREAM");
+    client.pipeline(&vec!["XADD log * f v"; 1_000]);
+    client.call("XREADGROUP GROUP g first STREAMS log >");
+    // Below what is written already, so that even the reserve is of no use.
+    limit_files(&server, Some(4 << 10));
+    client.send("XAUTOCLAIM log g second 0 0 COUNT 1000 JUSTID");
+    await_log(&server, "refusing writes until the disk has room");
+    server.client().call("BGSAVE");
+    server.client().send("SHUTDOWN NOSAVE");
+    assert!(server.wait_for_exit().success());
+    assert!(client.is_closed());
+}
