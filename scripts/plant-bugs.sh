@@ -31,7 +31,11 @@ plant() {
   fi
   printf '%s\n' "${source/"$right"/"$wrong"}" >"$file"
   for test in "$@"; do
-    if output=$(run_test "$test" 2>&1) || ! grep -q anomaly <<<"$output"; then
+    # Tests on real threads meet a race only by chance, so they get a few tries.
+    for _ in 1 2 3; do
+      output=$(run_test "$test" 2>&1) || break
+    done
+    if ! grep -q anomaly <<<"$output"; then
       printf '%s\nMISSED by %s: %s\n' "$output" "$test" "$description" >&2
       exit 1
     fi
