@@ -151,8 +151,5 @@ fn show(request: &[impl AsRef<[u8]>]) -> String {
 }
 
 fn seeds() -> Range<u64> {
-    std::env::var("DIFFERENTIAL_SEEDS").map_or(DEFAULT_SEEDS, |range| {
-        let (first, end) = range.split_once("..").expect("FIRST..END");
-        first.parse().expect("a number")..end.parse().expect("a number")
-    })
+    testkit::seeds("DIFFERENTIAL_SEEDS", DEFAULT_SEEDS)
 }

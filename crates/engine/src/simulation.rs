@@ -22,12 +22,8 @@ const DEFAULT_SEEDS: Range<u64> = 0..1500;
 
 #[test]
 fn clients_see_one_order() {
-    let seeds = std::env::var("SIMULATION_SEEDS").map_or(DEFAULT_SEEDS, |range| {
-        let (first, end) = range.split_once("..").expect("FIRST..END");
-        first.parse().expect("a number")..end.parse().expect("a number")
-    });
     let (mut commands, mut wakes) = (0, 0);
-    for seed in seeds {
+    for seed in testkit::seeds("SIMULATION_SEEDS", DEFAULT_SEEDS) {
         let history = scheduler::run(seed);
         if let Err(anomaly) = checker::check(&history) {
             panic!("anomaly in seed {seed}: {anomaly}");

@@ -16,6 +16,7 @@ pub use resp::Frame;
 pub use rustix::process::Signal;
 pub use server::Server;
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 /// How long to wait for anything that should happen at once, allowing for a loaded machine.
@@ -37,4 +38,12 @@ fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
         std::thread::sleep(POLL_INTERVAL);
     }
     None
+}
+
+/// The seeds that an environment variable names as `FIRST..END`, or else the default ones.
+pub fn seeds(variable: &str, default: Range<u64>) -> Range<u64> {
+    std::env::var(variable).map_or(default, |range| {
+        let (first, end) = range.split_once("..").expect("FIRST..END");
+        first.parse().expect("a number")..end.parse().expect("a number")
+    })
 }
