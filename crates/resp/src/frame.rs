@@ -22,11 +22,15 @@ pub enum Frame {
     Bulk(Vec<u8>),
     /// RESP3 text, without its `txt:` prefix.
     Verbatim(Vec<u8>),
+    Double(String),
+    BigNumber(String),
+    Boolean(bool),
     Null,
     NullBulk,
     NullArray,
     Array(Vec<Frame>),
     Set(Vec<Frame>),
+    Push(Vec<Frame>),
     Map(Vec<(Frame, Frame)>),
 }
 
@@ -45,11 +49,15 @@ impl Frame {
             (b'+', _) => Self::Status(text()),
             (b'-', _) => Self::Error(text()),
             (b'_', _) => Self::Null,
+            (b',', _) => Self::Double(text()),
+            (b'(', _) => Self::BigNumber(text()),
+            (b'#', _) => Self::Boolean(rest == b"t"),
             (b':', Some(value)) => Self::Integer(value),
             (b'$', Some(-1)) => Self::NullBulk,
             (b'*', Some(-1)) => Self::NullArray,
             (b'*', Some(count @ 0..)) => Self::Array(many(count)?),
             (b'~', Some(count @ 0..)) => Self::Set(many(count)?),
+            (b'>', Some(count @ 0..)) => Self::Push(many(count)?),
             (b'%', Some(count @ 0..)) => Self::Map(
                 (0..count)
                     .map(|_| Ok((Self::read(input)?, Self::read(input)?)))
@@ -72,15 +80,19 @@ impl Frame {
     /// The text of a string of any kind, or of an error.
     pub fn as_text(&self) -> Option<&str> {
         match self {
-            Self::Status(text) | Self::Error(text) => Some(text),
+            Self::Status(text) | Self::Error(text) | Self::Double(text) => Some(text),
             Self::Bulk(bytes) | Self::Verbatim(bytes) => str::from_utf8(bytes).ok(),
             _ => None,
         }
     }
 
-    /// The elements of an array or set; none for anything else.
+    /// The elements of an array, set or push; none for anything else.
     pub fn items(&self) -> &[Frame] {
-        if let Self::Array(items) | Self::Set(items) = self { items } else { &[] }
+        if let Self::Array(items) | Self::Set(items) | Self::Push(items) = self {
+            items
+        } else {
+            &[]
+        }
     }
 
     /// Looks a name up in a map, or in the flat array that stands for one in RESP2.
@@ -109,7 +121,10 @@ impl fmt::Display for Frame {
             Self::Integer(value) => write!(f, "{value}"),
             Self::Bulk(bytes) | Self::Verbatim(bytes) => write!(f, "\"{}\"", bytes.escape_ascii()),
             Self::Null | Self::NullBulk | Self::NullArray => f.write_str("(nil)"),
-            Self::Array(items) | Self::Set(items) => {
+            Self::Double(text) => write!(f, "(double) {text}"),
+            Self::BigNumber(text) => write!(f, "(big number) {text}"),
+            Self::Boolean(value) => write!(f, "({value})"),
+            Self::Array(items) | Self::Set(items) | Self::Push(items) => {
                 let items: Vec<_> = items.iter().map(Self::to_string).collect();
                 write!(f, "[{}]", items.join(", "))
             }

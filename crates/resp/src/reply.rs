@@ -148,6 +148,31 @@ impl Reply {
         self.header(if self.is_resp3() { b'~' } else { b'*' }, length);
     }
 
+    /// A message that no request asked for. RESP2 has only arrays for it.
+    #[inline]
+    pub fn push(&mut self, length: usize) {
+        self.header(if self.is_resp3() { b'>' } else { b'*' }, length);
+    }
+
+    /// A floating-point number that is already spelled out. RESP2 sends it as a string.
+    #[inline]
+    pub fn double_text(&mut self, text: &[u8]) {
+        if self.is_resp3() { self.line(b',', text) } else { self.bulk(text) }
+    }
+
+    /// An integer of any size. RESP2 sends it as a string.
+    pub fn big_number(&mut self, digits: &[u8]) {
+        if self.is_resp3() { self.line(b'(', digits) } else { self.bulk(digits) }
+    }
+
+    /// RESP2 sends 0 or 1.
+    pub fn boolean(&mut self, value: bool) {
+        match self.protocol {
+            Protocol::Resp2 => self.count(value.into()),
+            Protocol::Resp3 => self.raw(if value { b"#t\r\n" } else { b"#f\r\n" }),
+        }
+    }
+
     #[inline]
     pub fn is_resp3(&self) -> bool {
         self.protocol == Protocol::Resp3

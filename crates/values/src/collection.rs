@@ -1,0 +1,59 @@
+//! What the keyspace needs to know of a collection in order to store it.
+
+/// The default is empty. A clone takes bounded time, however large the collection is.
+pub trait Collection: Clone + Default + Send + Sync + 'static {
+    type View<'a>: View;
+
+    fn view(&self) -> Self::View<'_>;
+
+    /// All of the collection as bytes, if it is small and has no timers. They are never stored on
+    /// disk, so their layout may change.
+    fn packed(&self) -> Option<&[u8]>;
+
+    /// Reads what [`packed`](Self::packed) gave, in constant time.
+    fn view_packed(bytes: &[u8]) -> Self::View<'_>;
+
+    /// Takes over a buffer that holds what [`packed`](Self::packed) gave, or nothing.
+    fn from_packed(bytes: Vec<u8>) -> Self;
+
+    /// Gives the buffer back, for reuse.
+    fn into_packed(self) -> Option<Vec<u8>>;
+
+    /// A collection with the same content, in bounded time.
+    fn from_view(view: Self::View<'_>) -> Self;
+
+    /// The Unix time in milliseconds after which some element has expired.
+    #[inline]
+    fn upkeep_due(&self) -> Option<i64> {
+        None
+    }
+}
+
+/// A collection to read, whether it lies in a record or in an allocation of its own.
+pub trait View: Copy {
+    /// The number of elements, in constant time.
+    fn len(self) -> usize;
+
+    #[inline]
+    fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    /// Roughly how much memory it takes, in constant time.
+    fn bytes(self) -> usize;
+
+    /// Starts to load what the next command is likely to touch into the cache.
+    #[inline]
+    fn warm(self) {}
+}
+
+/// Makes room for `extra` bytes. A vector would double; this goes to the allocator's next size, of
+/// which there are four for each doubling.
+#[inline]
+pub fn reserve_snugly(bytes: &mut Vec<u8>, extra: usize) {
+    let needed = bytes.len() + extra;
+    if needed > bytes.capacity() {
+        let step = 16.max((1 << needed.ilog2()) / 4);
+        bytes.reserve_exact(needed.next_multiple_of(step) - bytes.len());
+    }
+}
