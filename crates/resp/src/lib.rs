@@ -1,5 +1,6 @@
 //! The Redis wire protocol: requests in, replies out.
 
+mod double;
 mod frame;
 mod number;
 mod output;
@@ -8,6 +9,7 @@ mod reply;
 mod request;
 mod words;
 
+pub use double::{DoubleBuffer, parse_double, parse_double_leniently};
 pub use frame::{Frame, encode_request};
 pub use number::parse_integer;
 pub use output::Output;

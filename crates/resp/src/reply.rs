@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use crate::DoubleBuffer;
+
 /// A buffer of this size takes no more data that could be deferred.
 const FULL_BYTES: usize = 256 << 10;
 
@@ -152,6 +154,12 @@ impl Reply {
     #[inline]
     pub fn push(&mut self, length: usize) {
         self.header(if self.is_resp3() { b'>' } else { b'*' }, length);
+    }
+
+    /// RESP2 sends it as a string.
+    #[inline]
+    pub fn double(&mut self, number: f64) {
+        self.double_text(DoubleBuffer::new().format(number));
     }
 
     /// A floating-point number that is already spelled out. RESP2 sends it as a string.
