@@ -259,15 +259,32 @@ impl<V: Clone> Table<V> {
         }
     }
 
-    /// The record at `index` in the order of [`for_each`](Self::for_each).
-    pub fn nth(&self, mut index: usize) -> Option<Record<'_, V>> {
+    /// The record at `index` in some order that holds until the next write. It is for random picks.
+    pub fn nth(&self, index: usize) -> Option<Record<'_, V>> {
+        let (segment, index) = self.segment_holding(index)?;
+        segment.nth_indexed(index)
+    }
+
+    /// The records from `index` on, in the order of [`for_each`](Self::for_each).
+    pub fn iter_from(&self, index: usize) -> impl Iterator<Item = Record<'_, V>> {
+        let mut next = index;
+        let segments = std::iter::from_fn(move || {
+            let (segment, passed) = self.segment_holding(next)?;
+            next += segment.len() - passed;
+            Some(segment.records().skip(passed))
+        });
+        segments.flatten()
+    }
+
+    /// The segment with the record at `index`, and how many of its records come before that one.
+    fn segment_holding(&self, mut index: usize) -> Option<(&Segment<V>, usize)> {
         match &self.0 {
-            Node::Leaf(segment) => segment.records().nth(index),
+            Node::Leaf(segment) => (index < segment.len()).then_some((segment, index)),
             Node::Branch(branch) => {
                 for child in &branch.as_ref()?.children {
                     match index.checked_sub(child.len()) {
                         Some(later) => index = later,
-                        None => return child.nth(index),
+                        None => return child.segment_holding(index),
                     }
                 }
                 None

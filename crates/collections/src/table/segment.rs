@@ -21,6 +21,8 @@ const MAX_LIVE_BYTES: usize = 16 << 10;
 const MIN_SHRINK_BYTES: usize = 256;
 
 const LANES: usize = 7;
+/// The high bit of each tag.
+const LANE_BITS: u64 = u64::from_le_bytes([0x80; 8]) >> 8;
 const OVERFLOW_AT: usize = LANES;
 const OFFSETS_AT: usize = LANES + 1;
 const BUCKET_BYTES: usize = OFFSETS_AT + LANES * size_of::<u16>();
@@ -103,6 +105,21 @@ impl<V: Clone> Segment<V> {
 
     pub(super) fn records(&self) -> impl Iterator<Item = Record<'_, V>> {
         live_offsets(&self.0.slice, &self.0.header).map(|offset| self.record(offset as u16))
+    }
+
+    /// Counts through the index, which takes seven records a step.
+    pub(super) fn nth_indexed(&self, mut index: usize) -> Option<Record<'_, V>> {
+        let buckets = self.0.slice.as_chunks::<BUCKET_BYTES>().0;
+        for bucket in &buckets[..usize::from(self.0.header.buckets)] {
+            let taken = tag_bits(bucket, 0) ^ LANE_BITS;
+            // The product sums the bytes into the highest one.
+            let count = (taken >> 7).wrapping_mul(u64::from_le_bytes([1; 8])) >> 56;
+            match index.checked_sub(count as usize) {
+                Some(later) => index = later,
+                None => return Some(self.record(offset_in(bucket, lanes(taken).nth(index)?))),
+            }
+        }
+        None
     }
 
     #[inline]
@@ -281,16 +298,25 @@ fn tag(hash: KeyHash) -> u8 {
     ((hash.0 >> 16) as u8).max(1)
 }
 
-/// Compares all seven tags at once.
 #[inline]
 fn lanes_tagged(bucket: &[u8], tag: u8) -> impl Iterator<Item = usize> + use<> {
+    lanes(tag_bits(bucket, tag))
+}
+
+/// Compares all seven tags at once, and sets the high bit of each byte that is equal.
+#[inline]
+fn tag_bits(bucket: &[u8], tag: u8) -> u64 {
     const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
     let tags = u64::from_le_bytes(*bucket.first_chunk().expect("a whole bucket"));
     let differing = tags ^ u64::from_le_bytes([tag; 8]);
-    let mut equal = !(((differing & LOW_BITS) + LOW_BITS) | differing | LOW_BITS) & u64::MAX >> 8;
+    !(((differing & LOW_BITS) + LOW_BITS) | differing) & LANE_BITS
+}
+
+#[inline]
+fn lanes(mut bits: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
-        let lane = (equal != 0).then(|| equal.trailing_zeros() as usize / 8);
-        equal &= equal.wrapping_sub(1);
+        let lane = (bits != 0).then(|| bits.trailing_zeros() as usize / 8);
+        bits &= bits.wrapping_sub(1);
         lane
     })
 }

@@ -40,7 +40,8 @@ fn assert_matches(table: &Table<Vec<u8>>, model: &Model) {
     let mut all = Vec::new();
     table.for_each(&mut |record| all.push(contents(record)));
     assert_eq!((table.len(), all.len()), (model.len(), model.len()));
-    assert_eq!(table.nth(all.len() / 2).map(contents).as_ref(), all.get(all.len() / 2));
+    assert!(table.iter_from(all.len() / 3).map(contents).eq(all[all.len() / 3..].iter().cloned()));
+    assert!((0..).map_while(|index| table.nth(index)).map(contents).collect::<Model>() == *model);
     assert!(all.into_iter().collect::<Model>() == *model);
     assert!(model.keys().all(|key| table.find(key, KeyHash::of(key)).is_some()));
 }
