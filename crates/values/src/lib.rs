@@ -4,7 +4,15 @@
 //! one is a tree of bounded copy-on-write segments, so it grows without a pause and clones at once.
 
 mod collection;
+mod hash;
 mod item;
+mod map;
+mod pool;
+mod set;
 
 pub use collection::{Collection, View, reserve_snugly};
+pub use hash::{Hash, HashView};
 pub use item::Item;
+pub use map::{Expiry, Field, LATEST_DEADLINE, Map, MapView};
+pub use pool::Pool;
+pub use set::{Set, SetView};
