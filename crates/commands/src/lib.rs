@@ -16,6 +16,8 @@ mod long_double;
 mod node;
 mod reference;
 mod registry;
+mod scan;
+pub mod selection;
 mod topology;
 
 pub use args::Args;

@@ -180,6 +180,11 @@ impl<'a> Db<'a> {
         0
     }
 
+    /// A generator for one command's random choices.
+    pub fn rng(&mut self) -> fastrand::Rng {
+        self.held[0].rng.fork()
+    }
+
     pub fn random_key(&mut self) -> Option<Vec<u8>> {
         let mut key = Vec::new();
         for _ in 0..RANDOM_KEY_TRIES {

@@ -2,10 +2,12 @@
 
 use keyspace::Db;
 use resp::Reply;
+use values::Item;
 
 use crate::args::is;
 use crate::command::{CLIENT_MERGES, ON_ALL_PRIMARIES, commands};
-use crate::{Args, Error, Result, glob};
+use crate::scan::{self, ScanOptions, Scanned};
+use crate::{Args, Result, glob};
 
 commands! {
     /// Lists all keys that match a pattern. It holds every shard meanwhile, so prefer SCAN.
@@ -40,34 +42,15 @@ fn keys(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 fn scan(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
-    let cursor = str::from_utf8(args.bytes()?).ok().and_then(|text| text.parse().ok());
-    let cursor = cursor.ok_or(Error::new("ERR invalid cursor"))?;
-    let (mut pattern, mut count, mut type_name) = (b"*".as_slice(), 10, None);
-    while args.remaining() > 0 {
-        if args.option("MATCH", 1) {
-            pattern = args.bytes()?;
-        } else if args.option("TYPE", 1) {
-            type_name = args.next();
-        } else if args.flag("NOVALUES") {
-            return Err(Error::new("ERR NOVALUES option can only be used in HSCAN"));
-        } else if args.option("COUNT", 1)
-            && let given @ 1.. = args.integer()?
-        {
-            count = given as usize;
-        } else {
-            return Err(Error::SYNTAX);
-        }
-    }
-    let mut keys = Vec::new();
-    let next = db.scan(cursor, count, |found| {
-        let has_type = type_name.is_none_or(|name| is(name, found.value.type_name()));
-        if has_type && glob::matches(pattern, found.key) {
+    let cursor = scan::cursor(&mut args)?;
+    let (options, mut keys) = (ScanOptions::parse(args, Scanned::Keys)?, Vec::new());
+    let next = db.scan(cursor, options.count, |found| {
+        let has_type = options.type_name.is_none_or(|name| is(name, found.value.type_name()));
+        if has_type && options.matches(Item::Text(found.key)) {
             keys.push(found.key);
         }
     });
-    reply.array(2);
-    reply.bulk(itoa::Buffer::new().format(next));
-    reply.array(keys.len());
+    scan::start_reply(reply, next, keys.len());
     keys.into_iter().for_each(|key| reply.bulk(key));
     Ok(())
 }
