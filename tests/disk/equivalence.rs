@@ -23,6 +23,8 @@ const OTHER_COMMANDS: &[&str] = &[
     "PEXPIRE alpha 9000000", "XCLAIM alpha g ann 0 9000000000101 FORCE RETRYCOUNT N TIME N",
     "XCLAIM alpha g bob 0 9000000000101 IDLE N", "XREADGROUP GROUP g bob STREAMS alpha 0",
     "XREADGROUP GROUP g ann CLAIM 0 STREAMS alpha >", "XAUTOCLAIM alpha g ann 0 0",
+    "LPUSH K V V", "RPUSH K V V V", "RPOP K", "LPOP K N", "LMOVE K K LEFT RIGHT", "LREM K N V",
+    "LSET K N V", "LINSERT K AFTER N V", "LTRIM K 1 N", "LRANGE K 0 -1",
 ];
 const NUMBERS: &[&str] = &["-5", "0", "1", "300", "2000", "9223372036854775807"];
 

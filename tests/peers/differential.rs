@@ -5,6 +5,7 @@
 
 mod introspection;
 mod keyspace;
+mod lists;
 mod malformed;
 mod streams;
 

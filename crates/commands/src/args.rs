@@ -50,6 +50,13 @@ impl<'a> Args<'a> {
         integer(self.bytes()?)
     }
 
+    /// An integer other than the lowest, whose sign may choose a direction.
+    pub fn negatable_integer(&mut self) -> Result<i64> {
+        Some(self.integer()?).filter(|&number| number != i64::MIN).ok_or(Error::new(
+            "ERR value is out of range, value must between -9223372036854775807 and 9223372036854775807",
+        ))
+    }
+
     /// An integer, with the command's own error for anything else.
     #[inline]
     pub fn integer_or(&mut self, error: &'static str) -> Result<i64> {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use keyspace::{Db, Group, Millis};
+use keyspace::{Db, Group, Millis, Slot};
 use resp::{Protocol, Reply};
 
 use crate::{Client, Error, Result};
@@ -30,6 +30,11 @@ pub trait Resume: Send {
 
     /// Writes the command's whole reply, right after a probe has said `Ready`.
     fn serve(&self, db: &mut Db, key: &[u8], reply: &mut Reply) -> Result;
+
+    /// The slot of another key that serving writes to. Its shard is then held too.
+    fn destination(&self) -> Option<Slot> {
+        None
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

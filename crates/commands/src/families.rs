@@ -4,6 +4,7 @@ mod cluster;
 mod connection;
 pub mod help;
 mod keys;
+mod lists;
 mod server;
 mod streams;
 mod strings;
@@ -25,6 +26,7 @@ pub struct Family {
 pub const FAMILIES: &[Family] = &[
     Family { group: "stream", title: "Streams", category: Some("@stream"), commands: streams::ALL },
     Family { group: "string", title: "Strings", category: Some("@string"), commands: strings::ALL },
+    Family { group: "list", title: "Lists", category: Some("@list"), commands: lists::ALL },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
     Family {
         group: "connection",

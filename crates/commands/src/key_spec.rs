@@ -17,6 +17,8 @@ pub enum Find {
     At(usize),
     /// Every `step`-th word from `first` on.
     Rest { first: usize, step: usize },
+    /// Every argument but the last.
+    AllButLast,
     /// As many as the word at `count_at` says, right after it.
     Counted { count_at: usize, step: usize },
     /// The first half of what follows `STREAMS`, which comes at `earliest` or later.
@@ -31,6 +33,11 @@ pub const fn key(position: usize, access: &'static str) -> KeySpec {
 /// Every `step`-th argument is a key.
 pub const fn every(step: usize, access: &'static str) -> KeySpec {
     KeySpec { find: Find::Rest { first: 1, step }, access }
+}
+
+/// The word at `count_at` says how many keys follow it.
+pub const fn counted(count_at: usize, access: &'static str) -> KeySpec {
+    KeySpec { find: Find::Counted { count_at, step: 1 }, access }
 }
 
 /// The keys that one spec finds in one request.
@@ -69,6 +76,7 @@ impl Find {
                 let rest = words.len() - first;
                 rest.is_multiple_of(step).then(|| spaced(first, rest / step, step))
             }
+            Self::AllButLast => Some(spaced(1, words.len() - 2, 1)),
             Self::Counted { count_at, step } => {
                 let count = usize::try_from(resp::parse_integer(words.at(count_at))?).ok()?;
                 let fitting = (words.len() - count_at - 1) / step;

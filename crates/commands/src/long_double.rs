@@ -38,6 +38,14 @@ impl LongDouble {
         Some((self.0 + other.0).value).filter(|sum| sum.is_finite()).map(Self)
     }
 
+    /// A thousand times this, rounded up. `None` if that is above the range, and the lowest number if below.
+    pub fn thousandths(self) -> Option<i64> {
+        let scaled = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
+        let rounded =
+            scaled.to_i128_r(i128::BITS as usize, Round::TowardPositive, &mut false).value;
+        rounded.max(i64::MIN.into()).try_into().ok()
+    }
+
     /// Rounded to 17 decimals, with neither an exponent nor trailing zeros.
     pub fn to_text(self) -> String {
         let bits = self.0.to_bits();

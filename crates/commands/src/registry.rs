@@ -23,6 +23,8 @@ pub struct Registered {
     pub only_key: Option<usize>,
     pub is_bulky: bool,
     pub is_write: bool,
+    /// It waits whenever it finds nothing, rather than only if an option says so.
+    pub always_waits: bool,
     name_words: usize,
 }
 
@@ -34,7 +36,19 @@ impl Registered {
         };
         let name_words = command.name.split('|').count();
         let (is_bulky, is_write) = (command.has(Flag::Bulky), command.has(Flag::Write));
-        Self { command, family, subcommands: Vec::new(), only_key, is_bulky, is_write, name_words }
+        let reads_streams =
+            command.keys.iter().any(|spec| matches!(spec.find, Find::Streams { .. }));
+        let always_waits = command.has(Flag::Blocking) && !reads_streams;
+        Self {
+            command,
+            family,
+            subcommands: Vec::new(),
+            only_key,
+            is_bulky,
+            is_write,
+            always_waits,
+            name_words,
+        }
     }
 
     #[inline]

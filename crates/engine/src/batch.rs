@@ -8,7 +8,7 @@ use resp::{MAX_REQUESTS, Mark, Protocol, Reply, Words, WordsBuf};
 
 use crate::checkpoint::Tag;
 use crate::executor::{Executor, Ran};
-use crate::route::RoutedKey;
+use crate::route::{RoutedKey, ShardSet};
 use crate::waiters::Registration;
 
 /// A batch that has grown past this is freed instead of reused.
@@ -49,6 +49,8 @@ pub(crate) struct Batch {
     /// Watches of clients that wait no longer.
     pub(crate) cancellations: Vec<Registration>,
     pub(crate) replies: Reply,
+    /// The shards that the origin must lend together, for clients that the batch has woken.
+    pub(crate) errand: ShardSet,
     outcomes: std::collections::VecDeque<Outcome>,
 }
 

@@ -10,8 +10,8 @@ use keyspace::{Keyspace, Millis};
 
 use crate::batch::Batch;
 use crate::checkpoint::{self, pause};
-use crate::executor::Executor;
 use crate::loan::{Loan, Purpose};
+use crate::route::ShardSet;
 use crate::station::{Gate, Job, Shard, Stamp, Start, Station, Work};
 use crate::{ConnectionId, Environment, Ledger, MAX_SHARDS};
 
@@ -218,7 +218,11 @@ impl Engine {
             return None;
         };
         match job.work {
-            Work::Run(batch) => self.run_batch(batch, shard.executor(self, stamp)),
+            Work::Run(mut batch) => {
+                let mut errand = ShardSet::default();
+                batch.run(shard.executor(self, stamp, &mut errand));
+                self.send_back(batch, errand);
+            }
             Work::Lend(loan) => {
                 let station = &self.stations[shard.keyspace.shard()];
                 if station.has_queue() {
@@ -231,8 +235,8 @@ impl Engine {
         Some(shard)
     }
 
-    pub(crate) fn run_batch(&self, mut batch: Box<Batch>, executor: Executor) {
-        batch.run(executor);
+    pub(crate) fn send_back(&self, mut batch: Box<Batch>, errand: ShardSet) {
+        batch.errand = errand;
         self.post.send(batch.origin.thread, Mail::Done(batch));
     }
 

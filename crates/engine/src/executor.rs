@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::batch::Call;
 use crate::checkpoint;
+use crate::route::ShardSet;
 use crate::waiters::{Registration, Waiters};
 use crate::{Engine, Ledger};
 
@@ -37,6 +38,8 @@ pub(crate) struct Executor<'a> {
     pub(crate) keyspaces: &'a mut [Box<Keyspace>],
     pub(crate) waiters: &'a mut [Waiters],
     pub(crate) now: Millis,
+    /// The shards that woken clients need together. The caller must see that they are lent.
+    pub(crate) errand: &'a mut ShardSet,
 }
 
 impl Executor<'_> {
@@ -105,12 +108,12 @@ impl Executor<'_> {
         self.keyspaces.iter_mut().for_each(|keyspace| self.engine.ledger.hand_in(keyspace));
     }
 
+    /// Serving one waiter may ready another, on any of the shards.
     #[inline]
-    fn serve_waiters(&mut self) {
-        for (keyspace, waiters) in self.keyspaces.iter_mut().zip(self.waiters.iter_mut()) {
-            if keyspace.has_changes() {
-                waiters.serve(keyspace, self.now);
-            }
+    pub(crate) fn serve_waiters(&mut self) {
+        while let Some(own) = self.keyspaces.iter().position(|keyspace| keyspace.has_changes()) {
+            let shard_count = self.engine.node.shard_count();
+            self.errand.add(self.waiters[own].serve(self.keyspaces, own, self.now, shard_count));
         }
     }
 

@@ -10,6 +10,7 @@ use keyspace::{Keyspace, Millis};
 
 use crate::batch::Batch;
 use crate::executor::Executor;
+use crate::route::ShardSet;
 use crate::station::{Shard, Stamp};
 use crate::{Engine, Ledger};
 
@@ -54,9 +55,17 @@ impl Gathered {
         let (mut keyspaces, mut waiters): (Vec<_>, Vec<_>) = parts.unzip();
         keyspaces.iter_mut().for_each(|keyspace| keyspace.recorder.advance_to(stamp.group));
         match self.purpose {
-            Purpose::Commands(batch) => {
-                let (keyspaces, waiters) = (&mut keyspaces, &mut waiters);
-                engine.run_batch(batch, Executor { engine, keyspaces, waiters, now });
+            Purpose::Commands(mut batch) => {
+                let (keyspaces, waiters, errand) =
+                    (&mut keyspaces, &mut waiters, &mut ShardSet::default());
+                waiters
+                    .iter_mut()
+                    .zip(keyspaces.iter_mut())
+                    .for_each(|(w, keyspace)| w.retry_stuck(keyspace));
+                let mut executor = Executor { engine, keyspaces, waiters, now, errand };
+                executor.serve_waiters();
+                batch.run(executor);
+                engine.send_back(batch, *errand);
             }
             Purpose::Task(task) => {
                 task(&mut keyspaces, &engine.ledger);

@@ -109,7 +109,8 @@ pub(crate) fn route(
     home: usize,
 ) -> Result<Route> {
     let command = registered.command;
-    let mut route = Route { target: Target::Session, first_key: None, may_block: false };
+    let mut route =
+        Route { target: Target::Session, first_key: None, may_block: registered.always_waits };
     if let Run::Session(_) = command.run {
         return Ok(route);
     }

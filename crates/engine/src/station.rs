@@ -13,6 +13,7 @@ use crate::batch::Batch;
 use crate::checkpoint::pause;
 use crate::executor::Executor;
 use crate::loan::Loan;
+use crate::route::ShardSet;
 use crate::waiters::Waiters;
 
 /// When work takes effect. Neither part ever goes backwards on a shard.
@@ -69,11 +70,22 @@ pub(crate) struct Shard {
 
 impl Shard {
     #[inline]
-    pub(crate) fn executor<'a>(&'a mut self, engine: &'a Engine, stamp: Stamp) -> Executor<'a> {
+    pub(crate) fn executor<'a>(
+        &'a mut self,
+        engine: &'a Engine,
+        stamp: Stamp,
+        errand: &'a mut ShardSet,
+    ) -> Executor<'a> {
         self.time = self.time.max(stamp.time);
         self.keyspace.recorder.advance_to(stamp.group);
         let keyspaces = slice::from_mut(&mut self.keyspace);
-        Executor { engine, keyspaces, waiters: slice::from_mut(&mut self.waiters), now: self.time }
+        Executor {
+            engine,
+            keyspaces,
+            waiters: slice::from_mut(&mut self.waiters),
+            now: self.time,
+            errand,
+        }
     }
 }
 

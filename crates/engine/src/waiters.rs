@@ -6,10 +6,11 @@ use std::slice;
 use std::sync::Arc;
 
 use commands::{Probe, Resume, Ticket, Watch};
-use keyspace::{Db, Keyspace, Millis, WatchId};
+use keyspace::{Db, Keyspace, Millis, Slot, WatchId};
 use smallvec::SmallVec;
 
 use crate::checkpoint;
+use crate::route::ShardSet;
 
 /// Finds a watch again, to cancel it. It is harmless once the watch has gone.
 pub(crate) struct Registration {
@@ -44,6 +45,8 @@ pub(crate) struct Waiters {
     keys: Vec<Option<WatchedKey>>,
     alarms: BTreeSet<(Millis, WatchId)>,
     arrivals: u64,
+    /// Keys whose oldest waiter is ready, but writes to a shard that wasn't held.
+    stuck: Vec<WatchId>,
 }
 
 impl Waiters {
@@ -88,15 +91,37 @@ impl Waiters {
         }
     }
 
-    /// Answers whoever can be answered now that keys have changed.
-    pub(crate) fn serve(&mut self, keyspace: &mut Box<Keyspace>, now: Millis) {
-        while let Some(id) = keyspace.next_changed() {
+    /// Answers whoever can be answered now that keys of the shard `held[own]` have changed. Returns
+    /// the shards that must be lent together for the rest.
+    pub(crate) fn serve(
+        &mut self,
+        held: &mut [Box<Keyspace>],
+        own: usize,
+        now: Millis,
+        shard_count: usize,
+    ) -> ShardSet {
+        let mut wanted = ShardSet::default();
+        while let Some(id) = held[own].next_changed() {
             let watched = self.keys[id.0].as_mut().expect("a watched key has waiters");
-            let alarm = watched.serve(&mut Db::new(slice::from_mut(keyspace), watched.db, now));
-            self.settle(keyspace, id, alarm);
+            let (alarm, lacking) = watched.serve(&mut Db::new(held, watched.db, now));
+            if let Some(slot) = lacking {
+                wanted.add(ShardSet::only(slot.shard(shard_count)));
+                wanted.add(ShardSet::only(held[own].shard()));
+                self.stuck.extend(Some(id).filter(|id| !self.stuck.contains(id)));
+            }
+            self.settle(&mut held[own], id, alarm);
         }
         // The next command's reply doesn't rest on what the waiters saw.
-        keyspace.recorder.take_rests_on();
+        held.iter_mut().for_each(|keyspace| _ = keyspace.recorder.take_rests_on());
+        wanted
+    }
+
+    /// Has the keys that lacked a shard served again.
+    pub(crate) fn retry_stuck(&mut self, keyspace: &mut Keyspace) {
+        self.stuck
+            .drain(..)
+            .filter(|id| self.keys[id.0].is_some())
+            .for_each(|id| keyspace.signal(id));
     }
 
     #[inline]
@@ -130,18 +155,23 @@ impl Waiters {
 }
 
 impl WatchedKey {
-    /// Serves waiters oldest first, until each lane is empty or idle. Returns when to look again.
-    fn serve(&mut self, db: &mut Db) -> Option<Millis> {
+    /// Serves waiters oldest first, until each lane is empty or idle. Returns when to look again,
+    /// and the slot for want of which a lane has stopped.
+    fn serve(&mut self, db: &mut Db) -> (Option<Millis>, Option<Slot>) {
         let mut open: SmallVec<[&mut Lane; 4]> = self.lanes.values_mut().collect();
         open.sort_unstable_by_key(|lane| Reverse(lane.oldest()));
-        let (mut alarm, mut emptied) = (None::<Millis>, false);
+        let (mut alarm, mut lacking, mut emptied) = (None::<Millis>, None, false);
         while let Some(lane) = open.pop() {
             let (_, oldest) = lane.queue.first_key_value().expect("no lane is empty");
             let probe = oldest.resume.probe(db, &self.key);
+            let destination = oldest.resume.destination().filter(|_| !oldest.ticket.is_claimed());
             lane.set_wrong_type(probe == Probe::WrongType, db);
             match probe {
                 Probe::Idle | Probe::WrongType => {}
                 Probe::IdleUntil(due) => alarm = Some(alarm.map_or(due, |other| other.min(due))),
+                Probe::Ready if destination.is_some_and(|slot| !db.holds(slot)) => {
+                    lacking = destination
+                }
                 Probe::Ready => {
                     lane.answer_oldest(db, &self.key);
                     match lane.oldest() {
@@ -155,7 +185,7 @@ impl WatchedKey {
         if emptied {
             self.lanes.retain(|_, lane| !lane.queue.is_empty());
         }
-        alarm
+        (alarm, lacking)
     }
 }
 

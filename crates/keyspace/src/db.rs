@@ -5,7 +5,10 @@ use collections::Record;
 use crate::database::Database;
 use crate::record::Change;
 use crate::value::Object;
-use crate::{Address, Census, DATABASE_COUNT, Entry, Group, Image, Keyspace, Millis, Slot, Value};
+use crate::{
+    Address, Census, DATABASE_COUNT, Effect, Entry, Event, Group, Image, Keyspace, Libraries,
+    Millis, Slot, Value, event,
+};
 
 /// Expired keys that one search for a random key may delete before it settles for one.
 const RANDOM_KEY_TRIES: usize = 100;
@@ -43,6 +46,42 @@ impl<'a> Db<'a> {
         Self { may_delete: false, ..self }
     }
 
+    /// Whether there is no room to record anything.
+    pub fn is_read_only(&self) -> bool {
+        !self.may_delete
+    }
+
+    /// The number of the database.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// The same shards and time, with another database.
+    pub fn select(&mut self, index: usize) -> Db<'_> {
+        Db {
+            held: self.held,
+            index,
+            now: self.now,
+            may_delete: self.may_delete,
+            routed: self.routed,
+        }
+    }
+
+    /// Whether the keys of a slot may be opened.
+    pub fn holds(&self, slot: Slot) -> bool {
+        self.held.iter().any(|keyspace| keyspace.shard == slot.shard(keyspace.shard_count))
+    }
+
+    /// The lowest of the held shards.
+    pub fn first_shard(&self) -> usize {
+        self.held[0].shard
+    }
+
+    /// A new source of random numbers.
+    pub fn rng(&mut self) -> fastrand::Rng {
+        self.held[0].rng.fork()
+    }
+
     /// The command's stamp. It stands still while the command runs.
     #[inline]
     pub fn now(&self) -> Millis {
@@ -71,30 +110,81 @@ impl<'a> Db<'a> {
     pub fn rename(&mut self, from: &[u8], to: &[u8]) {
         let (value, deadline) = self.entry(from).take().expect("only an existing key is renamed");
         self.entry(to).put(&value, deadline);
-        let slots = [from, to].map(Slot::of);
-        let shards = slots.map(|slot| self.position(slot));
-        self.record_across(&shards, self.index, from, &Change::Rename(to));
-        for (slot, shard) in slots.into_iter().zip(shards) {
-            self.held[shard].recorder.mark(Some(slot));
-        }
+        self.record_transfer(from, to, &Change::Rename(to));
+    }
+
+    /// Gives a key of database `db` the value and deadline of an existing key. They share it until
+    /// one is written.
+    pub fn copy(&mut self, from: &[u8], db: usize, to: &[u8]) {
+        self.copy_as(from, db, to, event!(GENERIC "copy_to"));
+    }
+
+    /// Moves an existing key to a database that lacks it.
+    pub fn relocate(&mut self, key: &[u8], db: usize) {
+        self.copy_as(key, db, key, Event::SILENT);
+        self.entry(key).named(event!(GENERIC "move_from")).apply(Effect::Delete);
+        self.select(db).entry(key).notify(event!(GENERIC "move_to"));
+    }
+
+    fn copy_as(&mut self, from: &[u8], db: usize, to: &[u8], event: &'static Event) {
+        let (value, deadline) = self.entry(from).copy().expect("only an existing key is copied");
+        self.select(db).entry(to).named(event).put(&value, deadline);
+        self.record_transfer(from, to, &Change::Copy(to, db));
+    }
+
+    fn record_transfer(&mut self, from: &[u8], to: &[u8], change: &Change) {
+        let shards = [from, to].map(|key| self.position(Slot::of(key)));
+        self.record_across(&shards, self.index, from, change);
     }
 
     pub fn flush(&mut self) {
-        self.flush_database(self.index);
+        self.flush_databases(self.index..self.index + 1);
     }
 
     pub fn flush_all(&mut self) {
-        (0..DATABASE_COUNT).for_each(|db| self.flush_database(db));
+        self.flush_databases(0..DATABASE_COUNT);
     }
 
-    fn flush_database(&mut self, db: usize) {
+    fn flush_databases(&mut self, databases: std::ops::Range<usize>) {
         self.look_at_all();
-        if self.census(db).keys > 0 {
-            self.record_across(&Vec::from_iter(0..self.held.len()), db, b"", &Change::Flush);
-            for keyspace in self.held.iter_mut() {
-                keyspace.flush(db);
-                keyspace.recorder.mark(None);
+        for db in databases {
+            if self.census(db).keys > 0 {
+                self.change_all(db, b"", &Change::Flush, |keyspace| keyspace.flush(db));
             }
+        }
+        self.held[0].observers.note(self.index, None, Event::SILENT, true);
+    }
+
+    /// Exchanges the keys of two databases.
+    pub fn swap(&mut self, a: usize, b: usize) {
+        self.change_all(a, b"", &Change::Swap(b), |keyspace| keyspace.swap(a, b));
+        self.held[0].observers.note(a, None, Event::SILENT, true);
+    }
+
+    pub fn libraries(&self) -> &Libraries {
+        self.held[0].recorder.look_at_node();
+        &self.held[0].libraries
+    }
+
+    /// Stores a library of functions, or deletes it. The command must hold every shard.
+    pub fn set_library(&mut self, name: &[u8], source: Option<&[u8]>) {
+        self.held[0].set_library(name, source);
+        let libraries = self.held[0].libraries.clone();
+        let share = |keyspace: &mut Keyspace| keyspace.libraries = libraries.clone();
+        self.change_all(0, name, &Change::Library(source), share);
+    }
+
+    fn change_all(
+        &mut self,
+        db: usize,
+        key: &[u8],
+        change: &Change,
+        apply: impl Fn(&mut Keyspace),
+    ) {
+        self.record_across(&Vec::from_iter(0..self.held.len()), db, key, change);
+        for keyspace in self.held.iter_mut() {
+            apply(keyspace);
+            keyspace.recorder.mark(None);
         }
     }
 
@@ -110,6 +200,12 @@ impl<'a> Db<'a> {
     /// The latest group whose changes the command has made or seen so far.
     pub fn rests_on(&self) -> Group {
         self.held.iter().map(|keyspace| keyspace.recorder.rests_on()).fold(0, Group::max)
+    }
+
+    /// The group that the command is stamped with, which will now be committed even if it stays
+    /// empty, or 0 without a journal. It covers whatever the command goes on to change.
+    pub fn rest_on_present(&mut self) -> Group {
+        self.held[0].recorder.rest_on_present()
     }
 
     fn look_at_all(&self) {

@@ -20,4 +20,5 @@ pub enum Effect<'a> {
     Delete,
     /// Changes a stream, which is created if the key is missing.
     Stream(StreamEffect<'a>),
+    List(crate::ListEffect<'a>),
 }

@@ -1,13 +1,23 @@
 //! One key, looked up once, to be read and then changed.
 
-use collections::{KeyHash, MAX_INLINE_BYTES, Place, Record, Stored, Table};
+mod announce;
+mod collection;
+mod store;
+
+use std::sync::Arc as Shared;
+
+use collections::{KeyHash, MAX_INLINE_BYTES, Place, Record, Stored};
 use stream::Stream;
 use triomphe::Arc;
 
 use crate::record::{Change, for_each_piece};
-use crate::timers::{Chore, Timer};
+use crate::timers::Chore;
 use crate::value::{Object, store_string};
-use crate::{Address, Effect, GroupEffect, Keyspace, Millis, Slot, StreamEffect, Text, Value};
+use crate::{
+    Address, Effect, Event, GroupEffect, Guard, Keyspace, Millis, Slot, StreamEffect, Text, Value,
+    event,
+};
+pub(crate) use store::Detached;
 
 /// The key holds another type than the command works on.
 #[derive(Debug, PartialEq, Eq)]
@@ -20,6 +30,9 @@ pub struct Entry<'a> {
     slot: Slot,
     hash: KeyHash,
     place: Option<Place>,
+    /// The command's own name for its changes, and the event that was last reported.
+    event: Option<&'static Event>,
+    reported: Option<&'static Event>,
 }
 
 impl<'a> Entry<'a> {
@@ -33,7 +46,7 @@ impl<'a> Entry<'a> {
     ) -> Self {
         keyspace.recorder.look_at(slot);
         let place = keyspace.databases[db].find(slot, key, hash);
-        Self { keyspace, db, key, slot, hash, place }
+        Self { keyspace, db, key, slot, hash, place, event: None, reported: None }
     }
 
     /// Deletes the key if its deadline lies before `now`. Unless it `may_delete`, the key only
@@ -51,15 +64,21 @@ impl<'a> Entry<'a> {
             return;
         } else if may_delete {
             self.keyspace.counters.expired_keys += 1;
+            self.event = Some(event!(EXPIRED "expired"));
             self.apply(Effect::Delete);
+            self.event = None;
         }
         self.place = None;
     }
 
     #[inline(always)]
-    pub(crate) fn counted(self) -> Self {
-        let counters = &mut self.keyspace.counters;
-        *if self.place.is_some() { &mut counters.hits } else { &mut counters.misses } += 1;
+    pub(crate) fn counted(mut self) -> Self {
+        if self.place.is_some() {
+            self.keyspace.counters.hits += 1;
+        } else {
+            self.keyspace.counters.misses += 1;
+            self.notify(event!(MISS "keymiss"));
+        }
         self
     }
 
@@ -69,24 +88,30 @@ impl<'a> Entry<'a> {
     }
 
     #[inline(always)]
+    fn stored(&self) -> Option<Stored<'_, &Object>> {
+        Some(self.keyspace.databases[self.db].table(self.slot)?.value(self.place?))
+    }
+
+    #[inline(always)]
     pub fn value(&self) -> Option<Value<'_>> {
-        Some(self.keyspace.databases[self.db].table(self.slot)?.value(self.place?).into())
+        self.stored().map(Value::from)
     }
 
     #[inline]
     pub fn string(&self) -> Result<Option<Text<'_>>, WrongType> {
-        match self.value() {
+        match self.stored() {
             None => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text)),
+            Some(Stored::Inline(bytes)) => Ok(Some(Text::Short(bytes))),
+            Some(Stored::Object(Object::String(bytes))) => Ok(Some(Text::Long(bytes))),
             Some(_) => Err(WrongType),
         }
     }
 
     #[inline(always)]
     pub fn stream(&self) -> Result<Option<&Stream>, WrongType> {
-        match self.value() {
+        match self.stored() {
             None => Ok(None),
-            Some(Value::Stream(stream)) => Ok(Some(stream)),
+            Some(Stored::Object(Object::Stream(stream))) => Ok(Some(stream)),
             Some(_) => Err(WrongType),
         }
     }
@@ -96,54 +121,56 @@ impl<'a> Entry<'a> {
         self.record()?.deadline
     }
 
-    /// The only way to change a key. The caller has checked that the effect suits its type.
+    /// Has the key's next change break `guard`.
+    pub fn guard(&mut self, guard: &Shared<Guard>) {
+        self.keyspace.observers.guard(self.db, self.key, self.hash, guard);
+    }
+
+    /// The way to change a key. The caller has checked that the effect suits its type.
     #[inline]
     pub fn apply(&mut self, effect: Effect) {
-        self.apply_counting(&effect);
+        let event = match effect {
+            Effect::Set { value, deadline } => {
+                self.note_replacement("string");
+                self.store(store_string(value), deadline);
+                event!(STRING "set")
+            }
+            Effect::Overwrite { offset, bytes } => {
+                self.overwrite(offset, bytes);
+                event!(STRING "setrange")
+            }
+            Effect::Expire(deadline) => {
+                let (value, _) = self.copy().expect("only an existing key gets a deadline");
+                self.store(value.stored(), deadline);
+                if deadline.is_some() { Event::EXPIRE } else { event!(GENERIC "persist") }
+            }
+            Effect::Delete => {
+                self.remove();
+                Event::DEL
+            }
+            _ => return self.apply_to_structure(effect),
+        };
+        self.write(&effect);
+        self.announce(|| event);
+    }
+
+    #[inline(never)]
+    fn apply_to_structure(&mut self, effect: Effect) {
+        let counted = match effect {
+            Effect::Stream(effect) => Ok(self.apply_to_stream(effect)),
+            Effect::List(effect) => self.edit(effect),
+            _ => unreachable!("`apply` has done it"),
+        };
+        counted.expect("the effect suits the key");
     }
 
     /// As [`apply`](Self::apply), and returns what the effect counts.
     #[inline(always)]
     pub fn apply_to_stream(&mut self, effect: StreamEffect) -> usize {
-        self.apply_counting(&Effect::Stream(effect))
-    }
-
-    #[inline(always)]
-    fn apply_counting(&mut self, effect: &Effect) -> usize {
-        self.keyspace.recorder.write(self.db, self.key, self.slot, &Change::Effect(effect));
-        match *effect {
-            Effect::Set { value, deadline } => self.store(store_string(value), deadline),
-            Effect::Overwrite { offset, bytes } => self.overwrite(offset, bytes),
-            Effect::Expire(deadline) => {
-                let (value, _) = self.copy().expect("only an existing key gets a deadline");
-                self.store(value.stored(), deadline);
-            }
-            Effect::Delete => self.remove(),
-            Effect::Stream(ref effect) => return self.change_stream(effect),
-        }
-        self.announce(false);
-        0
-    }
-
-    #[inline]
-    fn announce(&mut self, is_minor: bool) {
-        if !is_minor {
-            self.keyspace.recorder.mark(Some(self.slot));
-        }
-        self.keyspace.watchlist.signal(self.db, self.key, self.hash);
-    }
-
-    /// Replaces whatever the key holds with a whole stream.
-    pub fn restore_stream(&mut self, stream: Stream, deadline: Option<Millis>) {
-        let recorder = &mut self.keyspace.recorder;
-        if recorder.is_enabled() {
-            let mut write =
-                |e: Effect| recorder.write(self.db, self.key, self.slot, &Change::Effect(&e));
-            write(Effect::Delete);
-            for_each_piece(Value::Stream(&stream), deadline, write);
-        }
-        self.store(Stored::Object(Object::Stream(Arc::new(stream))), deadline);
-        self.announce(false);
+        let effect = Effect::Stream(effect);
+        self.write(&effect);
+        let Effect::Stream(effect) = &effect else { unreachable!() };
+        self.change_stream(effect)
     }
 
     /// As [`apply_to_stream`](Self::apply_to_stream), for one of the stream's groups.
@@ -152,138 +179,47 @@ impl<'a> Entry<'a> {
         self.apply_to_stream(StreamEffect::Group(name, effect))
     }
 
-    /// The value and deadline, shared with the key rather than duplicated.
-    fn copy(&self) -> Option<(Detached, Option<Millis>)> {
-        let record = self.record()?;
-        let value = match record.value {
-            Stored::Inline(bytes) => Detached::Inline(bytes.into()),
-            Stored::Object(object) => Detached::Object(object.clone()),
-        };
-        Some((value, record.deadline))
+    /// Replaces whatever the key holds with a whole stream.
+    pub fn restore_stream(&mut self, stream: Stream, deadline: Option<Millis>) {
+        self.restore_stored(Stored::Object(Object::Stream(Arc::new(stream))), deadline);
+    }
+
+    fn restore_stored(&mut self, value: Stored<Object>, deadline: Option<Millis>) {
+        let view = Value::from(value.as_ref());
+        if self.keyspace.recorder.is_enabled() {
+            self.write(&Effect::Delete);
+            for_each_piece(view, deadline, |effect| self.write(&effect));
+        }
+        self.note_overwrite(view.type_name());
+        self.store(value, deadline);
+        self.announce(|| event!(GENERIC "restore"));
+    }
+
+    #[inline(always)]
+    fn write(&mut self, effect: &Effect) {
+        self.keyspace.recorder.write(self.db, self.key, self.slot, &Change::Effect(effect));
     }
 
     /// The first half of a rename, which its caller records.
     pub(crate) fn take(&mut self) -> Option<(Detached, Option<Millis>)> {
         let taken = self.copy()?;
         self.remove();
-        self.announce(true);
+        self.announce(|| event!(GENERIC "rename_from"));
         Some(taken)
     }
 
-    /// The second half of a rename.
+    /// The second half of a rename or a copy.
     pub(crate) fn put(&mut self, value: &Detached, deadline: Option<Millis>) {
-        self.store(value.stored(), deadline);
-        self.announce(true);
+        let value = value.stored();
+        self.note_overwrite(Value::from(value.as_ref()).type_name());
+        self.store(value, deadline);
+        self.announce(|| event!(GENERIC "rename_to"));
     }
 
     #[inline(always)]
     fn record(&self) -> Option<Record<'_, Object>> {
         let place = self.place?;
         Some(self.keyspace.databases[self.db].table(self.slot)?.at(place))
-    }
-
-    #[inline]
-    fn table_mut(&mut self, added: isize) -> &mut Table<Object> {
-        if self.keyspace.sharing.is_some() {
-            self.report_displacement();
-        }
-        self.keyspace.databases[self.db].table_mut(self.slot, added)
-    }
-
-    /// Tells a snapshot in progress if the coming write leaves it a segment to itself.
-    #[cold]
-    fn report_displacement(&mut self) {
-        let replaced = self.string().ok().flatten().map_or(0, |text| text.len());
-        let Keyspace { sharing, databases, .. } = &mut *self.keyspace;
-        sharing.take_if(|sharing| sharing.has_ended());
-        if let Some(sharing) = sharing
-            && let Some(bytes) = databases[self.db].table_mut(self.slot, 0).shared_bytes(self.hash)
-        {
-            sharing.report(self.db, self.slot, self.hash, bytes + replaced);
-        }
-    }
-
-    /// The deadline, and roughly how large the key and its value are.
-    #[inline]
-    fn footprint(&self) -> (Option<Millis>, usize) {
-        let measure = |record: Record<Object>| {
-            (record.deadline, record.key.len() + Value::from(record.value).bytes())
-        };
-        self.record().map_or((None, 0), measure)
-    }
-
-    #[inline]
-    fn resize(&mut self, from: usize, to: usize) {
-        let Keyspace { databases, data_bytes, .. } = &mut *self.keyspace;
-        for bytes in [&mut databases[self.db].bytes, data_bytes] {
-            *bytes = *bytes + to - from;
-        }
-    }
-
-    #[inline]
-    fn object_mut(&mut self) -> Option<&mut Object> {
-        let place = self.place?;
-        self.table_mut(0).object_mut(place)
-    }
-
-    fn store(&mut self, value: Stored<Object>, deadline: Option<Millis>) {
-        let (upkeep, bytes) = match &value {
-            Stored::Object(object) => {
-                (upkeep_due(object), Value::from(Stored::Object(object)).bytes())
-            }
-            Stored::Inline(text) => (None, text.len()),
-        };
-        let (key, hash, (old_deadline, old_bytes)) = (self.key, self.hash, self.footprint());
-        self.resize(old_bytes, key.len() + bytes);
-        let displaced = match self.place {
-            Some(mut place) => {
-                let displaced = self.table_mut(0).replace(&mut place, key, value, deadline);
-                self.place = Some(place);
-                displaced
-            }
-            None => {
-                self.place = Some(self.table_mut(1).insert(key, hash, value, deadline));
-                None
-            }
-        };
-        self.release(displaced);
-        self.move_timer(Chore::Expire, old_deadline, deadline);
-        self.move_timer(Chore::Upkeep, None, upkeep);
-    }
-
-    fn remove(&mut self) {
-        let (deadline, bytes) = self.footprint();
-        self.resize(bytes, 0);
-        self.move_timer(Chore::Expire, deadline, None);
-        if let Some(place) = self.place.take() {
-            let object = self.table_mut(-1).remove(place);
-            self.release(object);
-        }
-    }
-
-    #[inline]
-    fn release(&mut self, object: Option<Object>) {
-        let Some(object) = object else { return };
-        self.move_timer(Chore::Upkeep, upkeep_due(&object), None);
-        if object.is_last_reference() && object.is_costly_to_free() {
-            self.keyspace.garbage.push(Box::new(object));
-        }
-    }
-
-    #[inline]
-    fn move_timer(&mut self, chore: Chore, from: Option<Millis>, to: Option<Millis>) {
-        if from == to {
-            return;
-        }
-        let timer = |due| Timer { due, chore, slot: self.slot, hash: self.hash };
-        let timers = &mut self.keyspace.databases[self.db].timers;
-        if let Some(due) = from {
-            timers.remove(timer(due));
-        }
-        if let Some(due) = to {
-            timers.add(timer(due));
-            self.keyspace.next_chore = self.keyspace.next_chore.min(due);
-        }
     }
 
     fn overwrite(&mut self, offset: usize, bytes: &[u8]) {
@@ -310,42 +246,29 @@ impl<'a> Entry<'a> {
 
     #[inline]
     fn change_stream(&mut self, effect: &StreamEffect) -> usize {
-        if self.place.is_none() {
+        let is_new = self.place.is_none();
+        if is_new {
             self.store(Stored::Object(Object::Stream(Arc::default())), None);
         }
+        let is_observed = self.keyspace.observers.are_present();
         let Some(Object::Stream(shared)) = self.object_mut() else { panic!("not a stream") };
         // An old version keeps alive whatever the effect lets go of, until it is dropped elsewhere.
         let old_version = effect.frees_much(shared).then(|| shared.clone());
         let (is_minor, old_bytes) = (effect.is_minor(shared), Value::Stream(shared).bytes());
+        let event = is_observed.then(|| effect.event(shared));
         let stream = Arc::make_mut(shared);
         let was_due = stream.upkeep_due();
         let count = effect.apply(stream);
         let (due, bytes) = (stream.upkeep_due(), Value::Stream(stream).bytes());
         self.resize(old_bytes, bytes);
-        self.announce(is_minor);
+        self.mark(is_minor);
+        if let Some(event) = event {
+            self.tell_of_stream(effect, event, count, is_new);
+        }
         self.move_timer(Chore::Upkeep, was_due, due);
         if let Some(old_version) = old_version {
             self.keyspace.garbage.push(Box::new(old_version));
         }
         count
-    }
-}
-
-pub(crate) fn upkeep_due(object: &Object) -> Option<Millis> {
-    if let Object::Stream(stream) = object { stream.upkeep_due() } else { None }
-}
-
-/// A value on its way from one record to another.
-pub(crate) enum Detached {
-    Inline(smallvec::SmallVec<[u8; 64]>),
-    Object(Object),
-}
-
-impl Detached {
-    fn stored(&self) -> Stored<'_, Object> {
-        match self {
-            Self::Inline(bytes) => Stored::Inline(bytes),
-            Self::Object(object) => Stored::Object(object.clone()),
-        }
     }
 }

@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, Sender};
 use crate::database::Database;
 use crate::record::{self, Change, for_each_piece};
 use crate::value::Object;
-use crate::{DATABASE_COUNT, Effect, Found, Keyspace, Millis, Slot};
+use crate::{DATABASE_COUNT, Effect, Found, Keyspace, Libraries, Millis, Slot};
 
 /// Records are handed on in chunks of about this size.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -58,6 +58,7 @@ impl Sharing {
 pub struct Image {
     /// By shard, then by number.
     databases: Vec<[Database; DATABASE_COUNT]>,
+    pub libraries: Libraries,
     displaced: Receiver<Displaced>,
     pressure: Arc<Pressure>,
 }
@@ -77,7 +78,8 @@ impl Image {
         let share =
             |keyspace: &Keyspace| keyspace.databases.each_ref().map(Database::without_timers);
         let databases = shards.iter().map(|keyspace| share(keyspace)).collect();
-        Self { databases, displaced, pressure: pressure.cloned().unwrap_or_default() }
+        let libraries = shards[0].libraries.clone();
+        Self { databases, libraries, displaced, pressure: pressure.cloned().unwrap_or_default() }
     }
 
     pub fn key_count(&self) -> usize {
@@ -99,6 +101,9 @@ impl Image {
     pub fn save<E>(self, sink: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
         let mut saver =
             Saver { image: self, chunk: Vec::new(), large: Vec::new(), sink, outcome: Ok(()) };
+        for (name, source) in saver.image.libraries.clone().iter() {
+            saver.write(0, name, Slot::default(), &Change::Library(Some(source)));
+        }
         for db in 0..DATABASE_COUNT {
             for slot in Slot::default().onwards() {
                 while let Some(segment) = saver.image.take(db, slot, None) {
@@ -108,7 +113,7 @@ impl Image {
                 }
             }
         }
-        while let Some(LargeStream { db, key, object, deadline }) = saver.large.pop() {
+        while let Some(LargeValue { db, key, object, deadline }) = saver.large.pop() {
             let slot = Slot::of(&key);
             for_each_piece(Stored::Object(&object).into(), deadline, |effect| {
                 saver.write(db, &key, slot, &Change::Effect(&effect));
@@ -132,7 +137,7 @@ impl Drop for Image {
     }
 }
 
-struct LargeStream {
+struct LargeValue {
     db: usize,
     key: Box<[u8]>,
     object: Object,
@@ -142,9 +147,9 @@ struct LargeStream {
 struct Saver<F, E> {
     image: Image,
     chunk: Vec<u8>,
-    /// Streams that wait until last, so that displaced segments needn't wait for them. A write
-    /// copies little of a stream, whereas it copies or replaces all of a string.
-    large: Vec<LargeStream>,
+    /// Values that wait until last, so that displaced segments needn't wait for them. A write
+    /// copies little of one, whereas it copies or replaces all of a string.
+    large: Vec<LargeValue>,
     sink: F,
     outcome: Result<(), E>,
 }
@@ -161,8 +166,10 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
 
     fn save_segment(&mut self, db: usize, slot: Slot, segment: &Table<Object>) {
         segment.for_each(&mut |Record { key, value, deadline }| match value {
-            Stored::Object(object @ Object::Stream(_)) if object.is_costly_to_free() => {
-                self.large.push(LargeStream {
+            Stored::Object(object)
+                if !matches!(object, Object::String(_)) && object.is_costly_to_free() =>
+            {
+                self.large.push(LargeValue {
                     db,
                     key: key.into(),
                     object: object.clone(),
@@ -173,7 +180,7 @@ impl<F: FnMut(&[u8]) -> Result<(), E>, E> Saver<F, E> {
                 let change = Change::Effect(&Effect::Set { value, deadline });
                 record::write_inline(&mut self.chunk, db, key, slot, &change);
             }
-            Stored::Object(_) => for_each_piece(value.into(), deadline, |effect| {
+            _ => for_each_piece(value.into(), deadline, |effect| {
                 self.write(db, key, slot, &Change::Effect(&effect));
             }),
         });

@@ -32,7 +32,11 @@ pub struct BadRecord;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Slot(Slot),
-    Rename { from: Slot, to: Slot },
+    /// A value moves or is copied from one key to another.
+    Transfer {
+        from: Slot,
+        to: Slot,
+    },
     AllSlots,
 }
 
@@ -45,7 +49,7 @@ pub struct Record<'a> {
 }
 
 /// The slot field's two spare bits mark the records that concern more than one slot.
-const RENAME_BIT: u16 = 1 << 14;
+const TRANSFER_BIT: u16 = 1 << 14;
 const ALL_SLOTS_BIT: u16 = 1 << 15;
 
 #[inline(never)]
@@ -58,8 +62,8 @@ pub(crate) fn write(out: &mut Vec<u8>, db: usize, key: &[u8], slot: Slot, change
 pub(crate) fn write_inline(out: &mut Vec<u8>, db: usize, key: &[u8], slot: Slot, change: &Change) {
     let start = out.len();
     let [low, high] = match change {
-        Change::Rename(_) => slot.index() as u16 | RENAME_BIT,
-        Change::Flush => ALL_SLOTS_BIT,
+        Change::Rename(_) | Change::Copy(..) => slot.index() as u16 | TRANSFER_BIT,
+        Change::Flush | Change::Swap(_) | Change::Library(_) => ALL_SLOTS_BIT,
         Change::Effect(_) => slot.index() as u16,
     }
     .to_le_bytes();
@@ -92,10 +96,10 @@ impl<'a> Record<'a> {
         let db = Some(usize::from(db)).filter(|&db| db < DATABASE_COUNT)?;
         let scope = match u16::from_le_bytes([low, high]) {
             ALL_SLOTS_BIT => Scope::AllSlots,
-            number if number & RENAME_BIT == 0 => Scope::Slot(Slot::new(number)?),
+            number if number & TRANSFER_BIT == 0 => Scope::Slot(Slot::new(number)?),
             number => match decode(body, &mut Scratch::default())? {
-                (_, Change::Rename(to)) => {
-                    Scope::Rename { from: Slot::new(number ^ RENAME_BIT)?, to: Slot::of(to) }
+                (_, Change::Rename(to) | Change::Copy(to, _)) => {
+                    Scope::Transfer { from: Slot::new(number ^ TRANSFER_BIT)?, to: Slot::of(to) }
                 }
                 _ => return None,
             },
@@ -119,8 +123,12 @@ impl<'a> Record<'a> {
         let (key, change) = decode(self.body, scratch).ok_or(BadRecord)?;
         let agrees = match (self.scope, &change) {
             (Scope::Slot(slot), Change::Effect(_))
-            | (Scope::Rename { from: slot, .. }, Change::Rename(_)) => slot == Slot::of(key),
-            (Scope::AllSlots, Change::Flush) => true,
+            | (Scope::Transfer { from: slot, .. }, Change::Rename(_)) => slot == Slot::of(key),
+            (Scope::Transfer { from, .. }, &Change::Copy(_, db)) => {
+                from == Slot::of(key) && db < DATABASE_COUNT
+            }
+            (Scope::AllSlots, &Change::Swap(db)) => db < DATABASE_COUNT,
+            (Scope::AllSlots, Change::Flush | Change::Library(_)) => true,
             _ => false,
         };
         if agrees { Ok((key, change)) } else { Err(BadRecord) }

@@ -135,6 +135,16 @@ impl Recorder {
         }
     }
 
+    /// Looks at what belongs to no slot.
+    pub(crate) fn look_at_node(&self) {
+        self.rest_on(self.all_changed_in);
+    }
+
+    pub(crate) fn rest_on_present(&mut self) -> Group {
+        self.is_urgent |= self.is_enabled();
+        if self.is_enabled() { self.group() } else { 0 }
+    }
+
     pub(crate) fn look_at_all(&self) {
         self.rest_on(self.any_changed_in);
     }

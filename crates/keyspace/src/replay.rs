@@ -13,7 +13,7 @@ use collections::KeyHash;
 /// Counts stay far enough below overflow to be counted on.
 const MAX_COUNT: u64 = u64::MAX - (1 << 60);
 
-/// A renamed value on its way to the shard of its new key.
+/// A value on its way to the shard of its new key.
 pub struct Moving(Detached, Option<Millis>);
 
 impl Keyspace {
@@ -22,10 +22,12 @@ impl Keyspace {
     pub fn replay(&mut self, record: &Record, scratch: &mut Scratch) -> Result<(), BadRecord> {
         match (record.scope, record.decode(scratch)?) {
             (Scope::Slot(slot), (key, Change::Effect(effect))) => {
-                let mut entry = self.open_timeless(record, key, slot);
+                let mut entry = self.open_timeless(record.db(), key, slot);
                 effect.fits(&entry).then(|| entry.apply(effect)).ok_or(BadRecord)?;
             }
             (_, (_, Change::Flush)) => self.flush(record.db()),
+            (_, (_, Change::Swap(other))) => self.swap(record.db(), other),
+            (_, (name, Change::Library(source))) => self.set_library(name, source),
             _ => return Err(BadRecord),
         }
         self.garbage.clear();
@@ -38,34 +40,39 @@ impl Keyspace {
         record: &Record,
         scratch: &mut Scratch,
     ) -> Result<(), BadRecord> {
-        if let Scope::Rename { .. } = record.scope {
+        if let Scope::Transfer { .. } = record.scope {
             let moving = self.replay_departure(record)?;
             return self.replay_arrival(record, moving);
         }
         self.replay(record, scratch)
     }
 
-    /// The first half of a rename, on the shard of the old key.
+    /// The first half of a transfer, on the shard of the old key.
     pub fn replay_departure(&mut self, record: &Record) -> Result<Moving, BadRecord> {
         let mut scratch = Scratch::default();
-        let (key, _) = record.decode(&mut scratch)?;
-        let (value, deadline) =
-            self.open_timeless(record, key, Slot::of(key)).take().ok_or(BadRecord)?;
+        let (key, change) = record.decode(&mut scratch)?;
+        let mut entry = self.open_timeless(record.db(), key, Slot::of(key));
+        let found = if let Change::Rename(_) = change { entry.take() } else { entry.copy() };
+        let (value, deadline) = found.ok_or(BadRecord)?;
         Ok(Moving(value, deadline))
     }
 
-    /// The second half of a rename, on the shard of the new key.
+    /// The second half of a transfer, on the shard of the new key.
     pub fn replay_arrival(&mut self, record: &Record, moving: Moving) -> Result<(), BadRecord> {
         let mut scratch = Scratch::default();
-        let (_, Change::Rename(key)) = record.decode(&mut scratch)? else { return Err(BadRecord) };
-        self.open_timeless(record, key, Slot::of(key)).put(&moving.0, moving.1);
+        let (key, db) = match record.decode(&mut scratch)?.1 {
+            Change::Rename(key) => (key, record.db()),
+            Change::Copy(key, db) => (key, db),
+            _ => return Err(BadRecord),
+        };
+        self.open_timeless(db, key, Slot::of(key)).put(&moving.0, moving.1);
         self.garbage.clear();
         Ok(())
     }
 
     #[inline]
-    fn open_timeless<'a>(&'a mut self, record: &Record, key: &'a [u8], slot: Slot) -> Entry<'a> {
-        Entry::open(self, record.db(), key, Address { slot, hash: KeyHash::of(key) })
+    fn open_timeless<'a>(&'a mut self, db: usize, key: &'a [u8], slot: Slot) -> Entry<'a> {
+        Entry::open(self, db, key, Address { slot, hash: KeyHash::of(key) })
     }
 }
 
@@ -84,6 +91,7 @@ impl Effect<'_> {
                 Ok(None) => effect.fits(&Stream::default()),
                 Err(_) => false,
             },
+            Self::List(effect) => entry.admits(*effect),
         }
     }
 }

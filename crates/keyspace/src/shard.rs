@@ -1,19 +1,26 @@
 //! All the keys of one shard.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use collections::{Record, Stored};
 use smallvec::SmallVec;
-use stream::Stream;
 
 use crate::database::Database;
-use crate::entry::upkeep_due;
 use crate::image::Sharing;
 use crate::timers::{Chore, Timer};
 use crate::value::Object;
 use crate::watchlist::Watchlist;
-use crate::{Address, DATABASE_COUNT, Effect, Entry, Millis, Recorder, StreamEffect, WatchId};
+use crate::{
+    Address, DATABASE_COUNT, Effect, Entry, Millis, Observers, Recorder, Slot, StreamEffect,
+    WatchId,
+};
 
 /// Something too large to free while a shard is held.
 pub type Garbage = Box<dyn Send>;
+
+/// The source of each library of functions, by name. Every shard has all of them.
+pub type Libraries = Arc<BTreeMap<Box<[u8]>, Arc<[u8]>>>;
 
 #[derive(Clone, Copy, Default)]
 pub struct Counters {
@@ -42,6 +49,10 @@ pub struct Keyspace {
     pub(crate) next_chore: Millis,
     pub(crate) rng: fastrand::Rng,
     pub(crate) sharing: Option<Sharing>,
+    pub(crate) libraries: Libraries,
+    /// Where a collection that lives in its record is edited.
+    pub(crate) scratch: Vec<u8>,
+    pub observers: Observers,
     pub recorder: Recorder,
     pub counters: Counters,
 }
@@ -58,6 +69,9 @@ impl Keyspace {
             next_chore: Millis::MAX,
             rng: fastrand::Rng::with_seed(seed),
             sharing: None,
+            libraries: Libraries::default(),
+            scratch: Vec::new(),
+            observers: Observers::default(),
             recorder: Recorder::default(),
             counters: Counters::default(),
         }
@@ -81,7 +95,7 @@ impl Keyspace {
     pub fn adopt(&mut self, loaded: Self) {
         assert_eq!((self.shard, self.shard_count), (loaded.shard, loaded.shard_count));
         (self.databases, self.data_bytes) = (loaded.databases, loaded.data_bytes);
-        self.next_chore = loaded.next_chore;
+        (self.next_chore, self.libraries) = (loaded.next_chore, loaded.libraries);
     }
 
     /// Loads the keys that the next commands will open into the cache. One after another, each
@@ -97,14 +111,14 @@ impl Keyspace {
                 tables.push((table, hash));
             }
         }
-        let mut streams = SmallVec::<[_; 16]>::new();
+        let mut objects = SmallVec::<[_; 16]>::new();
         for value in tables.iter().filter_map(|(table, hash)| table.guess(*hash)) {
-            if let Stored::Object(Object::Stream(stream)) = value {
-                collections::prefetch::<Stream>(stream);
-                streams.push(stream);
+            if let Stored::Object(object) = value {
+                object.prefetch();
+                objects.push(object);
             }
         }
-        streams.iter().for_each(|stream| stream.warm());
+        objects.iter().for_each(|object| object.warm());
     }
 
     /// Starts to report changes of a key through [`next_changed`](Self::next_changed).
@@ -164,8 +178,8 @@ impl Keyspace {
         let is_due = |record: &Record<Object>| {
             let due = match (timer.chore, &record.value) {
                 (Chore::Expire, _) => record.deadline,
-                (Chore::Upkeep, Stored::Object(object)) => upkeep_due(object),
-                (Chore::Upkeep, Stored::Inline(_)) => None,
+                (Chore::Upkeep, Stored::Object(object)) => object.upkeep_due(),
+                (Chore::Upkeep, _) => None,
             };
             due.is_some_and(|due| due < now)
         };
@@ -181,9 +195,32 @@ impl Keyspace {
 
     pub(crate) fn flush(&mut self, db: usize) {
         if self.databases[db].len() > 0 {
+            self.tell_of_all(db, db);
             self.data_bytes -= self.databases[db].bytes;
             self.garbage.push(Box::new(std::mem::take(&mut self.databases[db])));
-            self.watchlist.signal_database(db);
         }
+    }
+
+    pub(crate) fn swap(&mut self, a: usize, b: usize) {
+        self.tell_of_all(a, b);
+        self.tell_of_all(b, a);
+        self.databases.swap(a, b);
+    }
+
+    /// Reports that those keys of `db` change which exist there or in `other`.
+    fn tell_of_all(&mut self, db: usize, other: usize) {
+        let databases = [&self.databases[db], &self.databases[other]];
+        self.observers.tell_all(db, |key, hash| {
+            databases.iter().any(|database| database.find(Slot::of(key), key, hash).is_some())
+        });
+        self.watchlist.signal_database(db);
+    }
+
+    pub(crate) fn set_library(&mut self, name: &[u8], source: Option<&[u8]>) {
+        let libraries = Arc::make_mut(&mut self.libraries);
+        match source {
+            Some(source) => libraries.insert(name.into(), source.into()),
+            None => libraries.remove(name),
+        };
     }
 }

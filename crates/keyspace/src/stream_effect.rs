@@ -7,10 +7,8 @@ use stream::{
     Trim, Visit,
 };
 
-use crate::Millis;
-
-/// More entries or tokens than this take longer to free than to hand to another thread.
-const COSTLY_ITEMS: usize = 10_000;
+use crate::value::COSTLY_ITEMS;
+use crate::{Event, Millis, event};
 
 #[derive(Debug)]
 pub enum StreamEffect<'a> {
@@ -107,6 +105,32 @@ impl StreamEffect<'_> {
             }
             Self::Group(_, GroupEffect::SkipDeleted) => true,
             _ => false,
+        }
+    }
+
+    /// What clients hear of, if this is applied to `stream` and changes it.
+    #[cold]
+    pub(crate) fn event(&self, stream: &Stream) -> &'static Event {
+        let (group, effect) = match self {
+            Self::Append { .. } => return event!(STREAM "xadd"),
+            Self::Trim(_) => return event!(STREAM "xtrim"),
+            Self::Delete(_) => return event!(STREAM "xdel"),
+            Self::SetCounters(_) => return event!(STREAM "xsetid"),
+            Self::Group(name, effect) => (stream.group(name), effect),
+            _ => return Event::SILENT,
+        };
+        match (group, effect) {
+            (None, _) => event!(STREAM "xgroup-create"),
+            (_, GroupEffect::Place(_)) => event!(STREAM "xgroup-setid"),
+            (_, GroupEffect::Destroy) => event!(STREAM "xgroup-destroy"),
+            (_, GroupEffect::RemoveConsumer(_)) => event!(STREAM "xgroup-delconsumer"),
+            (
+                Some(group),
+                GroupEffect::See(visit)
+                | GroupEffect::Deliver(visit, _)
+                | GroupEffect::Assign { visit, .. },
+            ) if group.consumer(visit.consumer).is_none() => event!(STREAM "xgroup-createconsumer"),
+            _ => Event::SILENT,
         }
     }
 

@@ -6,6 +6,7 @@
 mod error;
 mod input;
 mod inserter;
+mod list;
 mod listpack;
 mod load;
 mod lzf;
@@ -14,6 +15,7 @@ pub mod payload;
 mod save;
 mod stream;
 mod value;
+mod ziplist;
 
 pub use error::{Error, Problem};
 pub use load::{HEADER_BYTES, is_rdb, load};

@@ -35,7 +35,7 @@ fn is_padded(size: usize) -> bool {
     matches!(size, 0x3fff | 0x1f_ffff | 0xfff_ffff)
 }
 
-fn sign_extend(value: i64, bits: usize) -> i64 {
+pub(crate) fn sign_extend(value: i64, bits: usize) -> i64 {
     value << (64 - bits) >> (64 - bits)
 }
 

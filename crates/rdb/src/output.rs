@@ -69,6 +69,11 @@ impl<'a> Output<'a> {
         self.raw(bytes);
     }
 
+    #[inline]
+    pub(crate) fn item(&mut self, item: values::Item) {
+        self.string(item.text(&mut itoa::Buffer::new()));
+    }
+
     /// Ends with the checksum of everything.
     pub(crate) fn finish(mut self) -> io::Result<()> {
         self.flush_with(&[]);

@@ -7,7 +7,7 @@ use crate::error::{Problem, Result, quote};
 use crate::input::Input;
 use crate::output::Output;
 use crate::stream::{self as streams, Layout};
-use crate::{Dialect, Losses};
+use crate::{Dialect, Losses, list};
 
 const STRING: u8 = 0;
 const WRITTEN_STREAM: u8 = 21;
@@ -16,6 +16,7 @@ const WRITTEN_STREAM: u8 = 21;
 pub enum Decoded<'a> {
     String(&'a [u8]),
     Stream(Box<Stream>),
+    List(values::List),
 }
 
 impl Decoded<'_> {
@@ -25,6 +26,7 @@ impl Decoded<'_> {
         match self {
             Self::String(value) => entry.apply(Effect::Set { value, deadline }),
             Self::Stream(stream) => entry.restore_stream(*stream, deadline),
+            Self::List(list) => entry.restore(&list, deadline),
         }
     }
 }
@@ -46,7 +48,9 @@ pub(crate) fn read<'a>(
         (WRITTEN_STREAM, _) => Layout::ActiveTimes,
         (26, Dialect::Redis) => Layout::Tokens,
         (27, Dialect::Redis) => Layout::Releases,
-        (1 | 10 | 14 | 18, _) => return unsupported("a list"),
+        (list::PLAIN | list::ZIPLIST | list::ZIPLIST_NODES | list::NODES, _) => {
+            return list::read(input, kind, buffer).map(Decoded::List);
+        }
         (2 | 11 | 20, _) => return unsupported("a set"),
         (3 | 5 | 12 | 17, _) => return unsupported("a sorted set"),
         (4 | 9 | 13 | 16 | 22, _) | (23..=25, Dialect::Redis) => return unsupported("a hash"),
@@ -61,6 +65,7 @@ pub(crate) fn kind(value: Value) -> u8 {
     match value {
         Value::String(_) => STRING,
         Value::Stream(_) => WRITTEN_STREAM,
+        Value::List(_) => list::PLAIN,
     }
 }
 
@@ -68,12 +73,13 @@ pub(crate) fn write(output: &mut Output, value: Value) {
     match value {
         Value::String(text) => output.string(&text),
         Value::Stream(stream) => streams::write(output, stream),
+        Value::List(items) => list::write(output, items),
     }
 }
 
 pub(crate) fn losses(value: Value) -> Losses {
     match value {
-        Value::String(_) => Losses::default(),
         Value::Stream(stream) => Losses::of(stream),
+        _ => Losses::default(),
     }
 }

@@ -1,7 +1,7 @@
 //! Replays records on a thread for each shard.
 //!
 //! Every thread sees every record, in the same order, and applies those of its own slots. A
-//! rename passes its value from one thread to another.
+//! rename or copy passes its value from one thread to another.
 
 use std::sync::Arc;
 use std::thread;
@@ -85,7 +85,7 @@ impl Worker {
         match record.scope {
             Scope::Slot(slot) if slot.shard(shards) != own => Ok(()),
             Scope::Slot(_) | Scope::AllSlots => self.keyspace.replay(record, &mut self.scratch),
-            Scope::Rename { from, to } => {
+            Scope::Transfer { from, to } => {
                 let (from, to) = (from.shard(shards), to.shard(shards));
                 if from == own {
                     let moving = self.keyspace.replay_departure(record)?;

@@ -47,13 +47,17 @@ pub trait View: Copy {
     fn warm(self) {}
 }
 
-/// Makes room for `extra` bytes. A vector would double; this goes to the allocator's next size, of
-/// which there are four for each doubling.
+/// The size that the allocator would round up to. It has four for each doubling.
+#[inline]
+pub(crate) fn snug_size(bytes: usize) -> usize {
+    bytes.next_multiple_of(16.max((1 << bytes.ilog2()) / 4))
+}
+
+/// Makes room for `extra` bytes. A vector would double; this goes to the allocator's next size.
 #[inline]
 pub fn reserve_snugly(bytes: &mut Vec<u8>, extra: usize) {
     let needed = bytes.len() + extra;
     if needed > bytes.capacity() {
-        let step = 16.max((1 << needed.ilog2()) / 4);
-        bytes.reserve_exact(needed.next_multiple_of(step) - bytes.len());
+        bytes.reserve_exact(snug_size(needed) - bytes.len());
     }
 }

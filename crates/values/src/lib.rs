@@ -6,6 +6,7 @@
 mod collection;
 mod hash;
 mod item;
+mod list;
 mod map;
 mod pool;
 mod set;
@@ -13,6 +14,7 @@ mod set;
 pub use collection::{Collection, View, reserve_snugly};
 pub use hash::{Hash, HashView};
 pub use item::Item;
+pub use list::{End, List, ListView};
 pub use map::{Expiry, Field, LATEST_DEADLINE, Map, MapView};
 pub use pool::Pool;
 pub use set::{Set, SetView};

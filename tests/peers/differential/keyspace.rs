@@ -7,7 +7,7 @@ use testkit::{Client, Frame, PATIENCE};
 
 use super::{Duel, for_each_setup, show};
 
-type Request = Vec<Vec<u8>>;
+pub type Request = Vec<Vec<u8>>;
 
 /// The shapes of requests. `a|b` is a choice, `?` makes a word optional, `+` joins words that come
 /// together, `*` repeats, and a word in lower case is filled in by [`fill`].
@@ -38,6 +38,7 @@ const SHAPES: &[&str] = &[
     "TTL|PTTL|EXPIRETIME|PEXPIRETIME|PERSIST key",
     "RENAME|RENAMENX key key",
     "XADD key 1-* f value",
+    "RPUSH key value",
     "XREAD STREAMS key key 0 0",
     "KEYS pattern",
     "DBSIZE",
@@ -128,7 +129,7 @@ const FLOATS: &[&str] = &[
     "1\0",
 ];
 
-fn pick<'a>(rng: &mut Rng, words: &[&'a str]) -> &'a str {
+pub fn pick<'a>(rng: &mut Rng, words: &[&'a str]) -> &'a str {
     words[rng.usize(..words.len())]
 }
 
@@ -136,7 +137,7 @@ fn string(rng: &mut Rng, alphabet: &[u8], max_length: usize) -> Vec<u8> {
     (0..rng.usize(..=max_length)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect()
 }
 
-fn fill(rng: &mut Rng, word: &str) -> Vec<u8> {
+pub fn fill(rng: &mut Rng, word: &str) -> Vec<u8> {
     let text = match (word, rng.u8(..10)) {
         ("key", 0) => {
             pick(rng, &["", "{a}b", "k\0\r\n", "a-long-key-of-more-than-thirty-bytes"]).into()
@@ -170,6 +171,11 @@ fn fill(rng: &mut Rng, word: &str) -> Vec<u8> {
 }
 
 fn expand(rng: &mut Rng, shape: &str) -> Request {
+    expand_with(rng, shape, fill)
+}
+
+/// Makes a request of a shape, with a family's own way to fill in words.
+pub fn expand_with(rng: &mut Rng, shape: &str, fill: fn(&mut Rng, &str) -> Vec<u8>) -> Request {
     let mut request = Vec::new();
     for part in shape.split(' ') {
         let (times, choices) = match part.split_at(1) {
@@ -188,7 +194,12 @@ fn expand(rng: &mut Rng, shape: &str) -> Request {
 fn random_request(rng: &mut Rng) -> Request {
     let shapes = if rng.u8(..8) == 0 { RARE_SHAPES } else { SHAPES };
     let shape = pick(rng, shapes);
-    let mut request = expand(rng, shape);
+    let request = expand(rng, shape);
+    let request = sometimes_spoiled(rng, request);
+    if is_comparable(&request) { request } else { random_request(rng) }
+}
+
+pub fn sometimes_spoiled(rng: &mut Rng, mut request: Request) -> Request {
     let at = rng.usize(1..=request.len());
     match rng.u8(..30) {
         0 => request.truncate(at),
@@ -196,7 +207,7 @@ fn random_request(rng: &mut Rng) -> Request {
         2 if at < request.len() => request[at] = pick(rng, JUNK).into(),
         _ => {}
     }
-    if is_comparable(&request) { request } else { random_request(rng) }
+    request
 }
 
 fn has_word(request: &Request, name: &str) -> bool {
@@ -242,7 +253,7 @@ fn agree(request: &Request, ours: &Frame, redis: &Frame) -> bool {
         }
 }
 
-fn compare(duel: &mut Duel, requests: &[Request]) {
+pub fn compare(duel: &mut Duel, requests: &[Request]) {
     for (request, (ours, redis)) in requests.iter().zip(duel.all(requests)) {
         let explain = || format!("in {}\nours:  {ours}\nredis: {redis}", show(request));
         duel.require(agree(request, &ours, &redis), explain);

@@ -20,11 +20,15 @@ const DEAD: u8 = 1;
 const KEY_SPILLED: u8 = 2;
 const VALUE_SPILLED: u8 = 4;
 const HAS_DEADLINE: u8 = 8;
+/// The flags above this bit hold a value's tag.
+const TAG_SHIFT: u8 = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stored<'a, V> {
     /// At most [`MAX_INLINE_BYTES`].
     Inline(&'a [u8]),
+    /// As `Inline`, with a tag from 1 to 15 that says what the bytes are.
+    Tagged(u8, &'a [u8]),
     Object(V),
 }
 
@@ -32,7 +36,19 @@ impl<'a, V: Clone> Stored<'a, &V> {
     pub fn cloned(self) -> Stored<'a, V> {
         match self {
             Self::Inline(bytes) => Stored::Inline(bytes),
+            Self::Tagged(tag, bytes) => Stored::Tagged(tag, bytes),
             Self::Object(object) => Stored::Object(object.clone()),
+        }
+    }
+}
+
+impl<V> Stored<'_, V> {
+    #[inline]
+    pub fn as_ref(&self) -> Stored<'_, &V> {
+        match self {
+            Self::Inline(bytes) => Stored::Inline(bytes),
+            Self::Tagged(tag, bytes) => Stored::Tagged(*tag, bytes),
+            Self::Object(object) => Stored::Object(object),
         }
     }
 }
@@ -80,11 +96,13 @@ impl Head {
     /// The head of the same key with another value and deadline.
     #[inline]
     fn with<V>(self, value: &Stored<V>, deadline: Option<i64>) -> Self {
-        let (spilled, value_len) = match value {
-            Stored::Inline(bytes) => (0, u8::try_from(bytes.len()).expect("a short value")),
+        let short = |bytes: &[u8]| u8::try_from(bytes.len()).expect("a short value");
+        let (form, value_len) = match value {
+            Stored::Inline(bytes) => (0, short(bytes)),
+            Stored::Tagged(tag, bytes) => (tag << TAG_SHIFT, short(bytes)),
             Stored::Object(_) => (VALUE_SPILLED, INDEX_BYTES as u8),
         };
-        let flags = self.flags & KEY_SPILLED | spilled | deadline.map_or(0, |_| HAS_DEADLINE);
+        let flags = self.flags & KEY_SPILLED | form | deadline.map_or(0, |_| HAS_DEADLINE);
         Self { flags, value_len, ..self }
     }
 
@@ -141,7 +159,10 @@ pub(super) fn value<'a, V>(record: &'a [u8], spills: &'a Spills<V>) -> Stored<'a
     let field = &record[head.value_at()..head.deadline_at()];
     match head.has(VALUE_SPILLED).then(|| &spills[spill_index(field)]) {
         Some(Spill::Object(object)) => Stored::Object(object),
-        _ => Stored::Inline(field),
+        _ => match head.flags >> TAG_SHIFT {
+            0 => Stored::Inline(field),
+            tag => Stored::Tagged(tag, field),
+        },
     }
 }
 
@@ -214,7 +235,7 @@ fn fill<V>(
     }
     let field = &mut record[head.value_at()..head.deadline_at()];
     match value {
-        Stored::Inline(bytes) => {
+        Stored::Inline(bytes) | Stored::Tagged(_, bytes) => {
             field.copy_from_slice(bytes);
             None
         }

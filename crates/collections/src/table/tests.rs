@@ -30,7 +30,7 @@ fn remove(table: &mut Table<Vec<u8>>, key: &[u8]) -> Option<Option<Vec<u8>>> {
 
 fn contents(record: Record<Vec<u8>>) -> (Vec<u8>, (Vec<u8>, Option<i64>)) {
     let value = match record.value {
-        Stored::Inline(bytes) => bytes.to_vec(),
+        Stored::Inline(bytes) | Stored::Tagged(_, bytes) => bytes.to_vec(),
         Stored::Object(object) => object.clone(),
     };
     (record.key.to_vec(), (value, record.deadline))

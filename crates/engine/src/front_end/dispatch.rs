@@ -63,6 +63,7 @@ struct Dispatcher<'a> {
     rests_on: Group,
     is_parked: bool,
     held: Option<Box<Shard>>,
+    errand: ShardSet,
     travel: Travel,
     weight: usize,
     last_command: Option<&'static str>,
@@ -115,16 +116,27 @@ impl FrontEnd {
             rests_on: 0,
             is_parked: false,
             held: None,
+            errand: ShardSet::default(),
             travel: Travel::InPlace,
             weight: 0,
             last_command: None,
         };
         let consumed = dispatcher.dispatch_all(parser, bytes);
-        let Dispatcher { held, travel, weight, stamp, rests_on, is_parked, last_command, .. } =
-            dispatcher;
+        let Dispatcher {
+            held,
+            mut errand,
+            travel,
+            weight,
+            stamp,
+            rests_on,
+            is_parked,
+            last_command,
+            ..
+        } = dispatcher;
         if let Some(mut shard) = held {
-            shard.executor(&self.engine, stamp).finish(weight);
+            shard.executor(&self.engine, stamp, &mut errand).finish(weight);
             self.engine.release(shard);
+            self.rounds.add_errand(errand);
         }
 
         if is_buffered {
@@ -276,7 +288,8 @@ impl Dispatcher<'_> {
         {
             let reply = &mut self.output.reply;
             let start = reply.mark();
-            let ran = shard.executor(self.engine, self.stamp).run(&call, words, reply);
+            let ran =
+                shard.executor(self.engine, self.stamp, &mut self.errand).run(&call, words, reply);
             self.rests_on = self.rests_on.max(ran.rests_on);
             if muted {
                 reply.rewind(start);

@@ -17,6 +17,7 @@ type Parts = [Option<Box<Batch>>];
 
 impl FrontEnd {
     pub(super) fn collect(&mut self, batch: Box<Batch>) {
+        self.rounds.add_errand(batch.errand);
         let Some(mut round) = self.rounds.collect(batch) else { return };
         let mut split_parts = round.split_parts.as_slice();
         // A connection's steps lie together, since it joins a round once.

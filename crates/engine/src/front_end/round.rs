@@ -93,10 +93,14 @@ impl Round {
     }
 
     pub(super) fn add_lent(&mut self, step: Step, shards: ShardSet, call: Call, words: Words) {
+        self.lend(shards).push(call, words);
+        self.steps.push((step, Source::Part(self.loan_part() as u8)));
+    }
+
+    fn lend(&mut self, shards: ShardSet) -> &mut Batch {
         let part = self.loan_part();
         self.lent.add(shards);
-        self.parts[part].get_or_insert_default().push(call, words);
-        self.steps.push((step, Source::Part(part as u8)));
+        self.parts[part].get_or_insert_default()
     }
 
     pub(super) fn add_cancellation(&mut self, registration: Registration) {
@@ -176,6 +180,14 @@ impl Rounds {
     pub(super) fn open_round(&mut self) -> &mut Round {
         self.open
             .get_or_insert_with(|| self.spare.pop().unwrap_or_else(|| Round::new(self.shard_count)))
+    }
+
+    /// Has these shards lent together, if only to serve their waiters.
+    #[inline]
+    pub(super) fn add_errand(&mut self, shards: ShardSet) {
+        if !shards.is_empty() {
+            self.open_round().lend(shards);
+        }
     }
 
     pub(super) fn has_unpublished(&self) -> bool {

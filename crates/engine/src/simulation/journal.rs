@@ -64,7 +64,7 @@ impl Recovered {
     pub(super) fn replay(&mut self, commit: &Commit) -> Result<(), String> {
         let ([keyspace], mut scratch) = (&mut self.0, Scratch::default());
         let outcome = record::split(&commit.records).try_for_each(|record| match record? {
-            record if matches!(record.scope, Scope::Rename { .. }) => {
+            record if matches!(record.scope, Scope::Transfer { .. }) => {
                 let moving = keyspace.replay_departure(&record)?;
                 keyspace.replay_arrival(&record, moving)
             }

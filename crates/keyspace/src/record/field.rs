@@ -231,6 +231,22 @@ impl Field<'_> for EntryId {
     }
 }
 
+/// A flag that is set for the back.
+impl Field<'_> for values::End {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        (*self == Self::Back).put(out);
+    }
+
+    fn take(input: &mut Input) -> Option<Self> {
+        bool::take(input).map(|is_back| if is_back { Self::Back } else { Self::Front })
+    }
+
+    fn show(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(if *self == Self::Back { " RIGHT" } else { " LEFT" })
+    }
+}
+
 impl Field<'_> for Owner {
     fn put(&self, out: &mut Vec<u8>) {
         self.0.put(out);

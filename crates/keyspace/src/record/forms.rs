@@ -15,6 +15,12 @@ pub(crate) enum Change<'a, E = &'a Effect<'a>> {
     Rename(&'a [u8]),
     /// Empties the database. The key is empty.
     Flush,
+    /// Gives a key of this database the same value and deadline.
+    Copy(&'a [u8], usize),
+    /// Exchanges the database's keys with those of another. The key is empty.
+    Swap(usize),
+    /// Stores or deletes the library of functions that the key names.
+    Library(Option<&'a [u8]>),
 }
 
 pub(crate) type ReadChange<'a> = Change<'a, Effect<'a>>;
@@ -53,7 +59,7 @@ macro_rules! forms {
                 match self {
                     $(shape!$shape => {
                         f.write_str($command)?;
-                        if !matches!(self, Self::Flush) {
+                        if !matches!(self, Self::Flush | Self::Swap(_)) {
                             key.show(f)?;
                         }
                         $($field.show_as($keyword, f)?;)*
@@ -70,6 +76,7 @@ macro_rules! shape {
     (stream $($effect:tt)*) => { shape!(key Effect::Stream($($effect)*)) };
     (group $name:ident $($effect:tt)*) => { shape!(stream S::Group($name, $($effect)*)) };
     (tokens $($effect:tt)*) => { shape!(stream S::Tokens($($effect)*)) };
+    (list $($effect:tt)*) => { shape!(key Effect::List(crate::ListEffect::$($effect)*)) };
     ($($change:tt)*) => { $($change)* };
 }
 
@@ -81,6 +88,9 @@ forms! {
     5 "PEXPIREAT" [at ""] (key Effect::Expire(Some(at)))
     6 "SET" [value "", deadline "PXAT"] (key Effect::Set { value, deadline })
     7 "SETRANGE" [offset "", bytes ""] (key Effect::Overwrite { offset, bytes })
+    8 "COPY" [to "", db "DB"] (Change::Copy(to, db))
+    9 "SWAPDB" [other ""] (Change::Swap(other))
+    10 "FUNCTION" [source "LOAD"] (Change::Library(source))
 
     16 "XADD" [token "IDMP", trim "", id "", fields ""] (stream S::Append { id, fields, token, trim })
     17 "XTRIM" [trim ""] (stream S::Trim(trim))
@@ -107,4 +117,11 @@ forms! {
     50 "XCFGSET" [window ""] (tokens T::SetWindow(window))
     51 "XIDMPEXPIRE" [now "TIME"] (tokens T::Expire(now))
     52 "XLOAD IDMP" [added "ADDED", duplicates "DUPLICATES"] (tokens T::LoadCounts { added, duplicates })
+
+    64 "PUSH" [end "", items ""] (list Push(end, items))
+    65 "POP" [end "", count ""] (list Pop(end, count))
+    66 "LTRIM" [front "LEFT", back "RIGHT"] (list Trim(front, back))
+    67 "LSET" [index "", item ""] (list Set(index, item))
+    68 "LINSERT" [index "", item ""] (list Insert(index, item))
+    69 "LREM" [end "", limit "", item ""] (list Remove { item, end, limit })
 }

@@ -23,6 +23,7 @@ pub(crate) fn for_each_piece(value: Value, deadline: Option<Millis>, mut emit: i
             }
         }
         Value::Stream(stream) => stream_pieces(stream, &mut |effect| emit(Effect::Stream(effect))),
+        _ => value.collection_pieces(&mut emit),
     }
     if deadline.is_some() {
         emit(Effect::Expire(deadline));

@@ -67,7 +67,7 @@ impl Options {
 fn restore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     let (key, ttl, payload, now) = (args.bytes()?, args.bytes()?, args.bytes()?, db.now());
     let options = Options::parse(args)?;
-    let mut entry = db.entry(key);
+    let mut entry = db.entry(key).named(keyspace::event!(GENERIC "restore"));
     if entry.exists() && !options.may_replace {
         return Err(Error::new("BUSYKEY Target key name already exists."));
     }
@@ -86,7 +86,7 @@ fn restore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     if deadline.is_none_or(|deadline| deadline > now) {
         value.store(&mut entry, deadline);
     } else if entry.exists() {
-        entry.apply(Effect::Delete);
+        entry.named(keyspace::Event::DEL).apply(Effect::Delete);
     }
     reply.ok();
     Ok(())

@@ -119,6 +119,7 @@ fn reply_info(reply: &mut Reply, registered: &Registered) {
         ([KeySpec { find: Find::Rest { first, step }, .. }], _) => {
             Some([*first as i64, -1, *step as i64])
         }
+        ([KeySpec { find: Find::AllButLast, .. }], _) => Some([1, -2, 1]),
         _ => None,
     };
     reply.array(10);
@@ -146,6 +147,7 @@ fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
     let (begin, (kind, numbers)) = match spec.find {
         Find::At(position) => (position, range(0, 1, 0)),
         Find::Rest { first, step } => (first, range(-1, step as i64, 0)),
+        Find::AllButLast => (1, range(-2, 1, 0)),
         Find::Streams { earliest } => (earliest, range(-1, 1, 2)),
         Find::Counted { count_at, step } => {
             (count_at, ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)]))
