@@ -69,8 +69,8 @@ impl Reply {
         self.raw(b"+OK\r\n");
     }
 
-    pub fn status(&mut self, text: &str) {
-        self.line(b'+', text.as_bytes());
+    pub fn status(&mut self, text: impl AsRef<[u8]>) {
+        self.line(b'+', text.as_ref());
     }
 
     /// `message` starts with its code, such as `ERR`.
@@ -116,11 +116,15 @@ impl Reply {
 
     /// Text for people, which RESP3 clients print unquoted.
     pub fn verbatim(&mut self, text: &str) {
+        self.verbatim_as(*b"txt", text.as_bytes());
+    }
+
+    pub fn verbatim_as(&mut self, format: [u8; 3], text: &[u8]) {
         match self.protocol {
             Protocol::Resp2 => self.bulk(text),
             Protocol::Resp3 => {
                 self.header(b'=', text.len() + 4);
-                [b"txt:", text.as_bytes(), b"\r\n"].into_iter().for_each(|part| self.raw(part));
+                [&format[..], b":", text, b"\r\n"].into_iter().for_each(|part| self.raw(part));
             }
         }
     }
@@ -249,6 +253,11 @@ impl Reply {
     pub fn defer(&mut self, source: impl Deferred + 'static) {
         let (at, protocol) = (self.bytes.len(), self.protocol);
         self.gaps.push_back(Gap { at, protocol, source: Box::new(source) });
+    }
+
+    #[inline]
+    pub fn has_deferred(&self) -> bool {
+        !self.gaps.is_empty()
     }
 
     #[inline]
