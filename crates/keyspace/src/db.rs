@@ -77,11 +77,6 @@ impl<'a> Db<'a> {
         self.held[0].shard
     }
 
-    /// A new source of random numbers.
-    pub fn rng(&mut self) -> fastrand::Rng {
-        self.held[0].rng.fork()
-    }
-
     /// The command's stamp. It stands still while the command runs.
     #[inline]
     pub fn now(&self) -> Millis {

@@ -57,7 +57,7 @@ pub(super) struct Indexed {
 #[inline(always)]
 fn text<'a>(value: Stored<'a, &'a LongValue>) -> &'a [u8] {
     match value {
-        Stored::Inline(text) => text,
+        Stored::Inline(text) | Stored::Tagged(_, text) => text,
         Stored::Object(text) => text,
     }
 }
@@ -137,7 +137,7 @@ impl Indexed {
         let old_deadline = old.deadline;
         let value = match old.value {
             Stored::Object(long) => Stored::Object(long.clone()),
-            Stored::Inline(short) => {
+            Stored::Inline(short) | Stored::Tagged(_, short) => {
                 copy[..short.len()].copy_from_slice(short);
                 Stored::Inline(&copy[..short.len()])
             }
