@@ -264,6 +264,13 @@ impl Node {
             let questions: Vec<_> = keys.iter().map(String::as_str).flat_map(ask).collect();
             for (key, answers) in keys.iter().zip(self.pipeline(&questions).chunks(3)) {
                 let value = &answers[if matches!(answers[1], Frame::Error(_)) { 2 } else { 1 }];
+                let call = |words: &[&[u8]]| {
+                    self.pipeline(&[String::from_utf8(words.join(&b' ')).unwrap()]).remove(0)
+                };
+                let is_other = matches!(value, Frame::Error(_));
+                let sorted =
+                    is_other.then(|| testkit::sorted_contents(key.as_bytes(), call)).flatten();
+                let value = sorted.as_ref().unwrap_or(value);
                 lines.push(format!("{db} {key} {} {}", answers[0], without_layout(value)));
             }
         }

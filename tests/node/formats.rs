@@ -119,8 +119,7 @@ fn import_refuses_a_folder_that_is_in_use_or_has_data() {
 fn whatever_cannot_be_carried_over_is_named() {
     let set = commands(&["SET a 1"]);
     for (bytes, message) in [
-        (&b"REDIS0011\x12\x05queue"[..], "the key \"queue\" holds a list"),
-        (b"VALKEY080\x16\x01h", "the key \"h\" holds a hash"),
+        (&b"REDIS0014\x1c\x05cells"[..], "the key \"cells\" holds an array"),
         (b"VALKEY080\x1a\x01k", "type number 26"),
         (b"REDIS0011\xf5\x0c#!lua name=f", "function library \"#!lua name=f\""),
         (b"REDIS0011\xf7\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03", "the module ReJSON-RL"),

@@ -7,6 +7,7 @@ mod durability;
 mod expiry;
 mod folder_tools;
 mod formats;
+mod hashes_and_sets;
 mod limits;
 mod order;
 mod process;

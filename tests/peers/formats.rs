@@ -50,6 +50,16 @@ fn fill(server: &Server) {
             _ => format!("SET key:{earlier} {number}"),
         });
     }
+    for (len, bits) in [(3, 16), (100, 32), (500, 64), (3_000, 20)] {
+        for _ in 0..len {
+            let number = rng.i64(..) >> (64 - bits);
+            let text = "t".repeat(rng.usize(..if bits == 32 { 400 } else { 9 }));
+            lines.push(format!("SADD numbers:{len} {number}"));
+            lines.push(format!("SADD texts:{len} {number}{text}"));
+            lines.push(format!("HSET pairs:{len} {number} {}", number / 3));
+            lines.push(format!("HSET fields:{len} f{number} {text}{number}"));
+        }
+    }
     let mut client = server.client();
     lines.chunks(100).for_each(|lines| drop(client.pipeline(lines)));
 }
@@ -159,6 +169,52 @@ fn both_peers_load_what_export_and_redis_cli_write() {
         peer.restart();
         let claimed = peer.client().call("XAUTOCLAIM jobs g bob 3600000 0 JUSTID");
         assert_eq!(claimed.items()[1].items().len(), 2);
+    }
+}
+
+#[test]
+fn the_deadlines_of_fields_come_in_by_every_way_and_are_not_lost_unasked() {
+    for program in PEERS {
+        let mut peer = start_peer(program, &["--appendonly", "yes", "--appendfsync", "always"]);
+        let mut lines = Vec::new();
+        for (key, n) in (0..5).map(|n| ("small", n)).chain((0..700).map(|n| ("large", n))) {
+            lines.push(format!("HSETEX {key} PX {} FIELDS 2 {n} {n} f{n} x", 9_000_000 + n));
+            lines.push(match n % 5 {
+                0 => format!("HPERSIST {key} FIELDS 1 {n}"),
+                1 => format!("HINCRBYFLOAT {key} {n} 0.5"),
+                2 => format!("HEXPIRE {key} 5000 LT FIELDS 2 {n} none"),
+                3 => format!("HGETEX {key} EX 0 FIELDS 1 f{n}"),
+                _ => format!("HGETDEL {key} FIELDS 1 f{n}"),
+            });
+        }
+        let more = ["SADD a 1 2 3 x y", "SPOP a", "SPOP a 2", "SADD a z", "SMOVE a b z"];
+        let more =
+            more.into_iter().chain(["SUNIONSTORE c a b", "HSETEX h FNX EX 900 FIELDS 1 f v"]);
+        lines.extend(more.chain(["HGETEX h PERSIST FIELDS 1 f", "SAVE"]).map(String::from));
+        if program == VALKEY_SERVER {
+            lines.insert(0, "HSETEX fresh NX EX 900 FIELDS 1 f v".into());
+        }
+        let replies = peer.client().pipeline(&lines);
+        assert!(!replies.iter().any(|reply| matches!(reply, Frame::Error(_))));
+
+        let restored = start(2);
+        copy_keys(&peer, &restored);
+        let [saved, logged] =
+            ["dump.rdb", "appendonlydir"].map(|name| import(&peer.dir().join(name)));
+        for node in [&restored, &saved, &logged] {
+            assert_same([&peer, node], stream_without(&[]));
+        }
+
+        let extended = saved.client().call("DUMP small");
+        assert_contains(&restore(&mut peer.client(), b"x", &extended), "version or checksum");
+        wipe(&mut peer);
+        let dump = peer.dir().join("dump.rdb");
+        assert_contains(
+            &tool("export", &dump, &saved.dir()).unwrap_err(),
+            "deadlines of hash fields",
+        );
+        tool("export --lossy", &dump, &saved.dir()).unwrap();
+        import(&dump).client().check("HTTL small FIELDS 2 f0 f4", "[-1, -2]");
     }
 }
 

@@ -43,6 +43,12 @@ impl TimeUnit {
         millis / scale + i64::from(2 * (millis % scale) >= scale)
     }
 
+    /// A deadline that hasn't passed, in this unit, rounded up.
+    pub fn express_rounded_up(self, deadline: Millis, now: Millis) -> i64 {
+        let (scale, base) = self.scale_and_base(now);
+        (deadline - base + scale - 1) / scale
+    }
+
     fn scale_and_base(self, now: Millis) -> (i64, Millis) {
         match self {
             Self::Seconds => (1000, now),
@@ -53,7 +59,7 @@ impl TimeUnit {
     }
 }
 
-fn invalid(command: &str) -> Error {
+pub fn invalid(command: &str) -> Error {
     format!("ERR invalid expire time in '{command}' command").into()
 }
 

@@ -2,10 +2,12 @@
 
 mod cluster;
 mod connection;
+mod hashes;
 pub mod help;
 mod keys;
 mod lists;
 mod server;
+mod sets;
 mod streams;
 mod strings;
 
@@ -27,6 +29,8 @@ pub const FAMILIES: &[Family] = &[
     Family { group: "stream", title: "Streams", category: Some("@stream"), commands: streams::ALL },
     Family { group: "string", title: "Strings", category: Some("@string"), commands: strings::ALL },
     Family { group: "list", title: "Lists", category: Some("@list"), commands: lists::ALL },
+    Family { group: "hash", title: "Hashes", category: Some("@hash"), commands: hashes::ALL },
+    Family { group: "set", title: "Sets", category: Some("@set"), commands: sets::ALL },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
     Family {
         group: "connection",

@@ -15,18 +15,21 @@ pub fn reply_gradually<T: Collection>(
     mut write: impl FnMut(T::View<'_>, &mut Reply) -> bool + Send + 'static,
 ) {
     if write(view, reply) {
-        reply.defer(Rest { collection: T::from_view(view), write });
+        let clone = T::from_view(view);
+        defer(reply, move |out| write(clone.view(), out));
     }
 }
 
-struct Rest<T, F> {
-    collection: T,
-    write: F,
+/// Leaves the rest of a reply to a closure that acts as [`Deferred::write_more`].
+pub fn defer(reply: &mut Reply, write_more: impl FnMut(&mut Reply) -> bool + Send + 'static) {
+    reply.defer(Rest(write_more));
 }
 
-impl<T: Collection, F: FnMut(T::View<'_>, &mut Reply) -> bool + Send> Deferred for Rest<T, F> {
+struct Rest<F>(F);
+
+impl<F: FnMut(&mut Reply) -> bool + Send> Deferred for Rest<F> {
     fn write_more(&mut self, out: &mut Reply) -> bool {
-        (self.write)(self.collection.view(), out)
+        self.0(out)
     }
 }
 

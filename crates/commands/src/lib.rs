@@ -19,7 +19,7 @@ mod popping;
 mod reference;
 mod registry;
 mod scan;
-pub mod selection;
+mod selection;
 mod topology;
 
 pub use args::Args;

@@ -24,7 +24,8 @@ pub struct ScanOptions<'a> {
 
 /// A collection's scan reads its cursor, then finds its key, and only then reads its options.
 pub fn cursor(args: &mut Args) -> Result<u64> {
-    let cursor = str::from_utf8(args.bytes()?).ok().and_then(|text| text.parse().ok());
+    let cursor =
+        str::from_utf8(args.bytes()?.trim_ascii_start()).ok().and_then(|text| text.parse().ok());
     cursor.ok_or(Error::new("ERR invalid cursor"))
 }
 

@@ -1,12 +1,12 @@
 //! Replies that list a collection's elements, all of them or some at random. What doesn't fit in
 //! the buffer is written from a clone as the client reads it.
 
-use std::collections::HashSet;
-
+use ahash::AHashSet;
 use fastrand::Rng;
-use resp::{Deferred, Reply};
+use resp::Reply;
 use values::{Pool, View};
 
+use crate::gradual::reply_gradually;
 use crate::{Args, Error, Result};
 
 /// A walk passes about this many elements in the time of one pick.
@@ -14,12 +14,7 @@ const STEPS_PER_PICK: usize = 16;
 
 /// Reads `count [keyword]`, as in `-5 WITHVALUES`, and says whether the keyword was there.
 pub fn random_count(args: &mut Args, keyword: Option<&str>) -> Result<(i64, bool)> {
-    let count = args.integer()?;
-    if count == i64::MIN {
-        let limit = i64::MAX;
-        let text = format!("ERR value is out of range, value must between -{limit} and {limit}");
-        return Err(text.into());
-    }
+    let count = args.negatable_integer()?;
     let has_keyword = keyword.is_some_and(|keyword| args.flag(keyword));
     args.finish()?;
     if has_keyword && count.abs() > i64::MAX / 2 {
@@ -44,7 +39,7 @@ enum Method {
     /// Goes through the elements in order, taking all or a random share.
     Walk { next: usize, rng: Option<Rng> },
     /// Picks at random, and never the same element twice if it has a list of those taken.
-    Pick { rng: Rng, taken: Option<HashSet<usize>> },
+    Pick { rng: Rng, taken: Option<AHashSet<usize>> },
 }
 
 impl Selection {
@@ -60,7 +55,7 @@ impl Selection {
             ..0 if len > 0 => Method::Pick { rng, taken: None },
             _ if left >= len => return Self::first(len),
             _ if left <= len / STEPS_PER_PICK && C::is_quick_to_pick(view) => {
-                Method::Pick { rng, taken: Some(HashSet::new()) }
+                Method::Pick { rng, taken: Some(AHashSet::new()) }
             }
             _ => Method::Walk { next: 0, rng: Some(rng) },
         };
@@ -132,33 +127,14 @@ impl Selection {
         filter: impl Fn(C::Element<'_>) -> bool + Send + 'static,
         write: impl Fn(C::Element<'_>, &mut Reply) + Send + 'static,
     ) {
-        let write_more = move |selection: &mut Self, view: C::View<'_>, out: &mut Reply| {
-            selection.visit::<C>(view, &filter, |element| {
+        reply_gradually::<C>(reply, view, move |view, out| {
+            self.visit::<C>(view, &filter, |element| {
                 write(element, out);
                 !out.is_full()
             });
-            selection.left > 0
-        };
-        let has_more =
-            if reply.is_full() { self.left > 0 } else { write_more(&mut self, view, reply) };
-        if has_more {
-            let clone = C::from_view(view);
-            defer(reply, move |out| write_more(&mut self, clone.view(), out));
-        }
+            self.left > 0
+        });
     }
-}
-
-/// Defers the rest of a reply to a closure that acts as [`Deferred::write_more`].
-pub fn defer(reply: &mut Reply, write_more: impl FnMut(&mut Reply) -> bool + Send + 'static) {
-    struct Rest<F>(F);
-
-    impl<F: FnMut(&mut Reply) -> bool + Send> Deferred for Rest<F> {
-        fn write_more(&mut self, out: &mut Reply) -> bool {
-            self.0(out)
-        }
-    }
-
-    reply.defer(Rest(write_more));
 }
 
 #[cfg(test)]
@@ -191,7 +167,7 @@ mod tests {
                         );
                     }
                     assert_eq!(drawn.len() as i64, count.abs());
-                    assert!(count < 0 || HashSet::<_>::from_iter(&drawn).len() == drawn.len());
+                    assert!(count < 0 || AHashSet::<_>::from_iter(&drawn).len() == drawn.len());
                     drawn.into_iter().for_each(|number| tally[number] += 1);
                 }
                 assert!(tally.iter().all(|picks| (50..160).contains(picks)), "{len} {count}");

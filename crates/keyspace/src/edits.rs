@@ -1,11 +1,15 @@
 //! The effects on collections.
 
+mod hash;
 mod list;
+mod set;
 
 use resp::{Words, WordsBuf};
 use values::{Collection, Item};
 
+pub use hash::HashEffect;
 pub use list::ListEffect;
+pub use set::SetEffect;
 
 use crate::{Effect, Event, Kind};
 

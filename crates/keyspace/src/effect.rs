@@ -21,4 +21,7 @@ pub enum Effect<'a> {
     /// Changes a stream, which is created if the key is missing.
     Stream(StreamEffect<'a>),
     List(crate::ListEffect<'a>),
+    Hash(crate::HashEffect<'a>),
+    /// Changes a set.
+    Members(crate::SetEffect<'a>),
 }

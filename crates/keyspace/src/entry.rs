@@ -2,6 +2,7 @@
 
 mod announce;
 mod collection;
+mod fields;
 mod store;
 
 use std::sync::Arc as Shared;
@@ -159,6 +160,8 @@ impl<'a> Entry<'a> {
         let counted = match effect {
             Effect::Stream(effect) => Ok(self.apply_to_stream(effect)),
             Effect::List(effect) => self.edit(effect),
+            Effect::Hash(effect) => self.edit(effect),
+            Effect::Members(effect) => self.edit(effect),
             _ => unreachable!("`apply` has done it"),
         };
         counted.expect("the effect suits the key");

@@ -18,7 +18,7 @@ use field::{Field, Input};
 pub use forms::FORMS;
 pub(crate) use forms::{Change, ReadChange};
 pub(crate) use pieces::for_each_piece;
-pub use pieces::{decode_stream, encode_stream};
+pub use pieces::{decode_hash, decode_stream, encode_hash, encode_stream};
 
 use crate::{DATABASE_COUNT, Slot};
 

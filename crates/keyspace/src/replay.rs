@@ -92,6 +92,8 @@ impl Effect<'_> {
                 Err(_) => false,
             },
             Self::List(effect) => entry.admits(*effect),
+            Self::Hash(effect) => entry.admits(*effect),
+            Self::Members(effect) => entry.admits(*effect),
         }
     }
 }

@@ -159,7 +159,7 @@ impl Keyspace {
         self.next_chore = until;
     }
 
-    /// Deletes expired keys and tends values, `budget` of them at most.
+    /// Deletes expired keys and fields and tends values, about `budget` of them at most.
     pub fn run_chores(&mut self, now: Millis, mut budget: usize) {
         self.next_chore = Millis::MAX;
         for db in 0..DATABASE_COUNT {
@@ -168,13 +168,13 @@ impl Keyspace {
                     self.next_chore = self.next_chore.min(timer.due);
                     break;
                 }
-                budget -= 1;
-                self.run_chore(db, timer, now);
+                budget = budget.saturating_sub(self.run_chore(db, timer, now));
             }
         }
     }
 
-    fn run_chore(&mut self, db: usize, timer: Timer, now: Millis) {
+    /// Returns how much of the budget it has used.
+    fn run_chore(&mut self, db: usize, timer: Timer, now: Millis) -> usize {
         let is_due = |record: &Record<Object>| {
             let due = match (timer.chore, &record.value) {
                 (Chore::Expire, _) => record.deadline,
@@ -191,6 +191,7 @@ impl Keyspace {
         if let Ok(Some(stream)) = entry.stream() {
             entry.apply(Effect::Stream(StreamEffect::upkeep(stream, now)));
         }
+        entry.expire_some_fields(now).max(1)
     }
 
     pub(crate) fn flush(&mut self, db: usize) {

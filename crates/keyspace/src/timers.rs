@@ -64,6 +64,11 @@ impl Timers {
         }
     }
 
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     pub(crate) fn first(&self) -> Option<Timer> {
         self.queue.first().map(|(packed, ())| Timer::unpack(*packed))
     }

@@ -31,9 +31,16 @@ pub trait Kind: Collection {
     fn into_object(self) -> Object;
 }
 
+/// A kind's variant of `Effect` has the kind's name, unless it is given another.
+macro_rules! effect_variant {
+    ($variant:ident $($kind:ident)?) => {
+        Effect::$variant
+    };
+}
+
 /// Each collection's tag, its type in `values`, the name that TYPE gives it, and its effects.
 macro_rules! kinds {
-    ($($tag:literal $kind:ident $name:literal $edit:ident)*) => {
+    ($($tag:literal $kind:ident $name:literal $edit:ident $(as $variant:ident)?)*) => {
         /// A value that lives outside its key's record. Clones share it until one is written.
         #[derive(Clone)]
         pub enum Object {
@@ -159,7 +166,7 @@ macro_rules! kinds {
             impl<'a> From<edits::$edit<'a>> for Effect<'a> {
                 #[inline]
                 fn from(edit: edits::$edit<'a>) -> Self {
-                    Self::$kind(edit)
+                    effect_variant!($($variant)? $kind)(edit)
                 }
             }
         )*
@@ -168,6 +175,8 @@ macro_rules! kinds {
 
 kinds! {
     1 List "list" ListEffect
+    2 Hash "hash" HashEffect
+    3 Set "set" SetEffect as Members
 }
 
 pub(crate) fn store_string(bytes: &[u8]) -> Stored<'_, Object> {

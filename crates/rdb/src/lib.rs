@@ -4,23 +4,26 @@
 //! the last version that both share. A new type of value needs an arm in each `match` of `value`.
 
 mod error;
+mod hash;
 mod input;
 mod inserter;
 mod list;
 mod listpack;
 mod load;
+mod losses;
 mod lzf;
 mod output;
 pub mod payload;
 mod save;
+mod set;
 mod stream;
 mod value;
 mod ziplist;
 
 pub use error::{Error, Problem};
 pub use load::{HEADER_BYTES, is_rdb, load};
+pub use losses::Losses;
 pub use save::{Survey, save};
-pub use stream::Losses;
 pub use value::Decoded;
 
 use crc_fast::{CrcAlgorithm, Digest};

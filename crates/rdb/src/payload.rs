@@ -4,11 +4,11 @@
 //! type u8 | value | version u16 | checksum u64
 //! ```
 //!
-//! A stream that RDB 11 can't hold whole gets an extended payload, whose value is in the form
+//! A stream or hash that RDB 11 can't hold whole gets an extended payload, whose value is in the form
 //! that snapshots use.
 
 use keyspace::Value;
-use keyspace::record::{decode_stream, encode_stream};
+use keyspace::record::{decode_hash, decode_stream, encode_hash, encode_stream};
 
 use crate::error::{Problem, Result, require};
 use crate::input::Input;
@@ -17,8 +17,9 @@ use crate::{Decoded, Dialect, WRITTEN_VERSION, checksum_agrees, new_digest, valu
 
 /// "S" and the version of the records: far above any that Redis or Valkey accept.
 const EXTENDED_VERSION: u16 = 0x5301;
-/// Neither of them has this type, in case one is told to ignore versions.
+/// Neither of them has these types, in case one is told to ignore versions.
 const EXTENDED_STREAM: u8 = 200;
+const EXTENDED_HASH: u8 = 201;
 
 pub fn dump(value: Value) -> Vec<u8> {
     let mut payload = Vec::new();
@@ -27,6 +28,12 @@ pub fn dump(value: Value) -> Vec<u8> {
         Value::Stream(stream) if !value::losses(value).is_empty() => {
             let mut encoded = vec![EXTENDED_STREAM];
             encode_stream(stream, &mut encoded);
+            output.raw(&encoded);
+            EXTENDED_VERSION
+        }
+        Value::Hash(hash) if !value::losses(value).is_empty() => {
+            let mut encoded = vec![EXTENDED_HASH];
+            encode_hash(hash, &mut encoded);
             output.raw(&encoded);
             EXTENDED_VERSION
         }
@@ -65,14 +72,24 @@ impl<'a> Payload<'a> {
     /// `key` is only for messages.
     pub fn decode<'b>(&self, key: &[u8], buffer: &'b mut Vec<u8>) -> Result<Decoded<'b>> {
         let (mut body, size) = (self.body, self.body.len() as u64);
-        let Some(dialect) = self.dialect else {
-            let stream = body.strip_prefix(&[EXTENDED_STREAM]).and_then(|b| decode_stream(b).ok());
-            let stream = stream.ok_or(Problem::Damaged("the extended payload is malformed"))?;
-            return Ok(Decoded::Stream(stream.into()));
+        let value = match self.dialect {
+            None => decode_extended(body)
+                .ok_or(Problem::Damaged("the extended payload is malformed"))?,
+            Some(dialect) => {
+                let mut input = Input::new(&mut body, size);
+                let kind = input.byte()?;
+                let value = value::read(&mut input, (kind, dialect), key, buffer)?;
+                require(input.offset() == size, "bytes follow the value").map(|()| value)?
+            }
         };
-        let mut input = Input::new(&mut body, size);
-        let kind = input.byte()?;
-        let value = value::read(&mut input, (kind, dialect), key, buffer)?;
-        require(input.offset() == size, "bytes follow the value").map(|()| value)
+        require(!value.is_empty_collection(), "the value is empty").map(|()| value)
+    }
+}
+
+fn decode_extended<'a>(body: &[u8]) -> Option<Decoded<'a>> {
+    match body.split_first()? {
+        (&EXTENDED_STREAM, forms) => Some(Decoded::Stream(decode_stream(forms).ok()?.into())),
+        (&EXTENDED_HASH, forms) => decode_hash(forms).ok().map(Decoded::Hash),
+        _ => None,
     }
 }

@@ -17,10 +17,7 @@ mod nodes;
 mod read;
 mod write;
 
-use std::fmt;
-use std::ops::AddAssign;
-
-use stream::{EntryId, Owner, Stream, Tokens};
+use stream::EntryId;
 
 pub(crate) use read::read;
 pub(crate) use write::write;
@@ -36,53 +33,4 @@ pub(crate) enum Layout {
 
 fn raw_id(id: EntryId) -> [u8; 16] {
     u128::from(id).to_be_bytes()
-}
-
-/// The state that RDB 11 has no place for.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Losses {
-    tokens: usize,
-    windows: usize,
-    statistics: usize,
-    releases: usize,
-}
-
-impl Losses {
-    pub(crate) fn of(stream: &Stream) -> Self {
-        let tokens = stream.tokens();
-        let releases = stream.groups().map(|(_, g)| g.pending().count_owned_by(Owner::NOBODY));
-        Self {
-            tokens: tokens.remembered(),
-            windows: usize::from(tokens.window() != Tokens::DEFAULT_WINDOW),
-            statistics: usize::from(tokens.added() > 0 || tokens.duplicates() > 0),
-            releases: releases.sum(),
-        }
-    }
-
-    pub(crate) fn is_empty(self) -> bool {
-        self == Self::default()
-    }
-}
-
-impl AddAssign for Losses {
-    fn add_assign(&mut self, more: Self) {
-        self.tokens += more.tokens;
-        self.windows += more.windows;
-        self.statistics += more.statistics;
-        self.releases += more.releases;
-    }
-}
-
-impl fmt::Display for Losses {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let kinds = [
-            ("idempotency tokens", self.tokens),
-            ("streams' XCFGSET settings", self.windows),
-            ("streams' idempotency statistics", self.statistics),
-            ("marks of entries released by XNACK", self.releases),
-        ];
-        let lost = kinds.iter().filter(|(_, count)| *count > 0);
-        let lost: Vec<_> = lost.map(|(kind, count)| format!("{kind} ({count})")).collect();
-        formatter.write_str(&lost.join(", "))
-    }
 }

@@ -2,12 +2,13 @@
 
 use keyspace::{Effect, Entry, Millis, Value};
 use stream::Stream;
+use values::{Collection, View};
 
 use crate::error::{Problem, Result, quote};
 use crate::input::Input;
 use crate::output::Output;
 use crate::stream::{self as streams, Layout};
-use crate::{Dialect, Losses, list};
+use crate::{Dialect, Losses, hash, list, set};
 
 const STRING: u8 = 0;
 const WRITTEN_STREAM: u8 = 21;
@@ -17,9 +18,21 @@ pub enum Decoded<'a> {
     String(&'a [u8]),
     Stream(Box<Stream>),
     List(values::List),
+    Hash(values::Hash),
+    Set(values::Set),
 }
 
 impl Decoded<'_> {
+    /// Redis passes over an empty collection in a file, and refuses one in a payload.
+    pub(crate) fn is_empty_collection(&self) -> bool {
+        match self {
+            Self::String(_) | Self::Stream(_) => false,
+            Self::List(list) => list.view().is_empty(),
+            Self::Hash(hash) => hash.view().is_empty(),
+            Self::Set(set) => set.view().is_empty(),
+        }
+    }
+
     /// Replaces whatever the key holds.
     #[inline]
     pub fn store(self, entry: &mut Entry, deadline: Option<Millis>) {
@@ -27,6 +40,8 @@ impl Decoded<'_> {
             Self::String(value) => entry.apply(Effect::Set { value, deadline }),
             Self::Stream(stream) => entry.restore_stream(*stream, deadline),
             Self::List(list) => entry.restore(&list, deadline),
+            Self::Hash(hash) => entry.restore(&hash, deadline),
+            Self::Set(set) => entry.restore(&set, deadline),
         }
     }
 }
@@ -51,9 +66,13 @@ pub(crate) fn read<'a>(
         (list::PLAIN | list::ZIPLIST | list::ZIPLIST_NODES | list::NODES, _) => {
             return list::read(input, kind, buffer).map(Decoded::List);
         }
-        (2 | 11 | 20, _) => return unsupported("a set"),
+        (set::PLAIN | set::INTSET | set::LISTPACK, _) => {
+            return set::read(input, kind, buffer).map(Decoded::Set);
+        }
         (3 | 5 | 12 | 17, _) => return unsupported("a sorted set"),
-        (4 | 9 | 13 | 16 | 22, _) | (23..=25, Dialect::Redis) => return unsupported("a hash"),
+        _ if let Some(encoding) = hash::Encoding::of(kind, dialect) => {
+            return hash::read(input, encoding, buffer).map(Decoded::Hash);
+        }
         (6 | 7, _) => return unsupported("a module's value"),
         (28, Dialect::Redis) => return unsupported("an array"),
         _ => return unsupported(&format!("a value of type number {kind}")),
@@ -66,6 +85,8 @@ pub(crate) fn kind(value: Value) -> u8 {
         Value::String(_) => STRING,
         Value::Stream(_) => WRITTEN_STREAM,
         Value::List(_) => list::PLAIN,
+        Value::Hash(_) => hash::PLAIN,
+        Value::Set(_) => set::PLAIN,
     }
 }
 
@@ -74,12 +95,15 @@ pub(crate) fn write(output: &mut Output, value: Value) {
         Value::String(text) => output.string(&text),
         Value::Stream(stream) => streams::write(output, stream),
         Value::List(items) => list::write(output, items),
+        Value::Hash(fields) => hash::write(output, fields),
+        Value::Set(members) => set::write(output, members),
     }
 }
 
 pub(crate) fn losses(value: Value) -> Losses {
     match value {
-        Value::Stream(stream) => Losses::of(stream),
+        Value::Stream(stream) => Losses::of_stream(stream),
+        Value::Hash(hash) => Losses::of_hash(hash),
         _ => Losses::default(),
     }
 }

@@ -8,6 +8,7 @@ pub mod peers;
 mod port;
 mod server;
 pub mod transcript;
+mod unordered;
 mod usage;
 
 pub use client::Client;
@@ -15,6 +16,7 @@ pub use port::Port;
 pub use resp::Frame;
 pub use rustix::process::Signal;
 pub use server::Server;
+pub use unordered::sorted_contents;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

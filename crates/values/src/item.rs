@@ -34,6 +34,12 @@ impl<'a> Item<'a> {
         parse_integer(text).map_or(Self::Text(text), Self::Integer)
     }
 
+    /// The same text, in the one form in which it can be compared or packed.
+    #[inline]
+    pub fn canonical(self) -> Self {
+        if let Self::Text(text) = self { Self::of(text) } else { self }
+    }
+
     /// The text that it was made of.
     #[inline]
     pub fn text<'b>(self, digits: &'b mut itoa::Buffer) -> &'b [u8]

@@ -306,13 +306,12 @@ impl<'a, const HAS_VALUES: bool> MapView<'a, HAS_VALUES> {
     /// As [`get`](Self::get), for a name that came from any collection.
     #[inline]
     pub fn find(self, name: Item) -> Option<Field<'a>> {
-        let parsed = || if let Item::Text(text) = name { Item::of(text) } else { name };
         match self.form() {
-            Form::Rows(rows) => match parsed() {
+            Form::Rows(rows) => match name.canonical() {
                 Item::Integer(name) => rows.get(name).map(rows::field),
                 Item::Text(_) => None,
             },
-            Form::Sequence(sequence) => sequence.get(parsed()),
+            Form::Sequence(sequence) => sequence.get(name.canonical()),
             Form::Indexed(indexed) => indexed.get(name.text(&mut itoa::Buffer::new())),
         }
     }
@@ -384,6 +383,14 @@ impl<'a> MapView<'a, true> {
             _ if !self.has_expired_fields(now) => 0,
             Borrowed::Packed(_) => self.fields().filter(|field| field.has_expired(now)).count(),
             Borrowed::Indexed(indexed) => indexed.expired_len(now),
+        }
+    }
+
+    pub fn deadline_count(self) -> usize {
+        match self.0 {
+            _ if self.earliest_deadline().is_none() => 0,
+            Borrowed::Packed(_) => self.fields().filter(|field| field.deadline.is_some()).count(),
+            Borrowed::Indexed(indexed) => indexed.deadline_count(),
         }
     }
 

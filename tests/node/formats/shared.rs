@@ -59,7 +59,8 @@ pub fn contents(
         for key in client.call("KEYS *").items() {
             let Frame::Bulk(key) = key else { panic!("{key} is no key") };
             let value = match client.call_words(&[b"GET", &key[..]]) {
-                Frame::Error(_) => describe(&mut client, key),
+                Frame::Error(_) => testkit::sorted_contents(key, |words| client.call_words(words))
+                    .map_or_else(|| describe(&mut client, key), |sorted| sorted.to_string()),
                 text => text.to_string(),
             };
             let deadline = client.call_words(&[b"PEXPIRETIME", &key[..]]);

@@ -4,6 +4,8 @@
 
 use std::fmt::{self, Formatter};
 
+use values::Expiry;
+
 use super::field::{Field, Input};
 use crate::{Effect, GroupEffect as G, StreamEffect as S, TokenEffect as T};
 
@@ -77,6 +79,8 @@ macro_rules! shape {
     (group $name:ident $($effect:tt)*) => { shape!(stream S::Group($name, $($effect)*)) };
     (tokens $($effect:tt)*) => { shape!(stream S::Tokens($($effect)*)) };
     (list $($effect:tt)*) => { shape!(key Effect::List(crate::ListEffect::$($effect)*)) };
+    (hash $($effect:tt)*) => { shape!(key Effect::Hash(crate::HashEffect::$($effect)*)) };
+    (set $($effect:tt)*) => { shape!(key Effect::Members(crate::SetEffect::$($effect)*)) };
     ($($change:tt)*) => { $($change)* };
 }
 
@@ -124,4 +128,16 @@ forms! {
     67 "LSET" [index "", item ""] (list Set(index, item))
     68 "LINSERT" [index "", item ""] (list Insert(index, item))
     69 "LREM" [end "", limit "", item ""] (list Remove { item, end, limit })
+
+    80 "HSET" [pairs ""] (hash Set(Expiry::Never, pairs))
+    81 "HSETEX KEEPTTL" [pairs ""] (hash Set(Expiry::Keep, pairs))
+    82 "HSETEX" [at "PXAT", pairs ""] (hash Set(Expiry::At(at), pairs))
+    83 "HUPDATE" [name "", value ""] (hash Update(name, value))
+    84 "HDEL" [names ""] (hash Delete(names))
+    85 "HPEXPIREAT" [at "", names ""] (hash Expire(Some(at), names))
+    86 "HPERSIST" [names ""] (hash Expire(None, names))
+    87 "HLOAD" [triples ""] (hash Load(triples))
+
+    96 "SADD" [members ""] (set Add(members))
+    97 "SREM" [members ""] (set Remove(members))
 }

@@ -1,10 +1,11 @@
 //! A whole value as the effects that build it, each of bounded size.
 
 use stream::{EntryId, Stream, Tokens};
+use values::{Collection, Hash, HashView};
 
 use super::field::{Input, Scratch};
 use super::{BadRecord, Change, ReadChange};
-use crate::{Effect, GroupEffect, Millis, StreamEffect, TokenEffect, Value};
+use crate::{Edit, Effect, GroupEffect, HashEffect, Millis, StreamEffect, TokenEffect, Value};
 
 const STRING_PIECE_BYTES: usize = 256 << 10;
 const PENDING_PER_PIECE: usize = 1024;
@@ -61,17 +62,38 @@ pub fn encode_stream(stream: &Stream, out: &mut Vec<u8>) {
     stream_pieces(stream, &mut |effect| Change::Effect(&Effect::Stream(effect)).put(out));
 }
 
-pub fn decode_stream(mut bytes: &[u8]) -> Result<Stream, BadRecord> {
-    let (mut stream, mut scratch) = (Stream::default(), Scratch::default());
+pub fn decode_stream(bytes: &[u8]) -> Result<Stream, BadRecord> {
+    decode(bytes, |stream, effect| match effect {
+        Effect::Stream(effect) if effect.fits(stream) => Some(_ = effect.apply(stream)),
+        _ => None,
+    })
+}
+
+/// As [`encode_stream`].
+pub fn encode_hash(hash: HashView, out: &mut Vec<u8>) {
+    HashEffect::pieces(hash, &mut |effect| Change::Effect(&effect).put(out));
+}
+
+pub fn decode_hash(bytes: &[u8]) -> Result<Hash, BadRecord> {
+    decode(bytes, |hash: &mut Hash, effect| match effect {
+        Effect::Hash(effect) if effect.fits(hash.view()) => Some(_ = effect.apply(hash)),
+        _ => None,
+    })
+}
+
+/// `apply` gives `None` for an effect that doesn't fit.
+fn decode<T: Default>(
+    mut bytes: &[u8],
+    apply: impl Fn(&mut T, Effect) -> Option<()>,
+) -> Result<T, BadRecord> {
+    let (mut value, mut scratch) = (T::default(), Scratch::default());
     while !bytes.is_empty() {
         let mut input = Input::new(bytes, &mut scratch);
-        match ReadChange::take(&mut input) {
-            Some(Change::Effect(Effect::Stream(effect))) if effect.fits(&stream) => {
-                effect.apply(&mut stream);
-            }
-            _ => return Err(BadRecord),
-        }
+        let Some(Change::Effect(effect)) = ReadChange::take(&mut input) else {
+            return Err(BadRecord);
+        };
+        apply(&mut value, effect).ok_or(BadRecord)?;
         bytes = &bytes[bytes.len() - input.remaining()..];
     }
-    Ok(stream)
+    Ok(value)
 }

@@ -178,6 +178,10 @@ impl Indexed {
         if self.timers.is_empty() { None } else { Some(self.timers.first()?.0.deadline()) }
     }
 
+    pub(super) fn deadline_count(&self) -> usize {
+        self.timers.len()
+    }
+
     pub(super) fn expired_len(&self, now: i64) -> usize {
         self.timers.summary_before(&Timer::new(now.clamp(0, LATEST_DEADLINE), KeyHash(0), 0)).0
     }

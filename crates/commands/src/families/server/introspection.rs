@@ -119,6 +119,13 @@ fn reply_info(reply: &mut Reply, registered: &Registered) {
         ([KeySpec { find: Find::Rest { first, step }, .. }], _) => {
             Some([*first as i64, -1, *step as i64])
         }
+        (
+            [
+                KeySpec { find: Find::At(1), .. },
+                KeySpec { find: Find::Rest { first: 2, step: 1 }, .. },
+            ],
+            _,
+        ) => Some([1, -1, 1]),
         ([KeySpec { find: Find::AllButLast, .. }], _) => Some([1, -2, 1]),
         _ => None,
     };

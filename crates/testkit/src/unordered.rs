@@ -1,0 +1,26 @@
+//! Hashes and sets in a form that can be compared, whatever order a server keeps them in.
+
+use resp::Frame;
+
+/// A set's members, or a hash's fields with their values and deadlines, sorted. `None` for a key
+/// of another type. `call` runs a request in RESP2.
+pub fn sorted_contents(key: &[u8], mut call: impl FnMut(&[&[u8]]) -> Frame) -> Option<Frame> {
+    let mut elements = match call(&[b"TYPE", key]).to_string().as_str() {
+        "set" => call(&[b"SMEMBERS", key]).items().to_vec(),
+        "hash" => {
+            let all = call(&[b"HGETALL", key]);
+            let count = (all.items().len() / 2).to_string();
+            let mut request = vec![&b"HPEXPIRETIME"[..], key, b"FIELDS", count.as_bytes()];
+            request.extend(all.items().chunks(2).map(|pair| match &pair[0] {
+                Frame::Bulk(name) => name.as_slice(),
+                other => panic!("{other} is no name"),
+            }));
+            let deadlines = call(&request);
+            let fields = all.items().chunks(2).zip(deadlines.items().chunks(1));
+            fields.map(|(pair, deadline)| Frame::Array([pair, deadline].concat())).collect()
+        }
+        _ => return None,
+    };
+    elements.sort();
+    Some(Frame::Array(elements))
+}
