@@ -1,4 +1,4 @@
-//! What is known about a connection: by itself, and by the rest of the node.
+//! What the rest of the node knows about a connection.
 
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
@@ -8,6 +8,7 @@ use keyspace::Millis;
 use resp::Protocol;
 
 use crate::Ticket;
+use crate::hub::{Inbox, Tracking};
 
 /// The two ends of a connection.
 #[derive(Clone, Copy)]
@@ -24,6 +25,8 @@ pub struct Client {
     pub thread: usize,
     pub connected_at: Millis,
     active_at: AtomicI64,
+    pub inbox: Inbox,
+    speaks_resp3: AtomicBool,
     killed: AtomicBool,
     details: Mutex<Details>,
     call_front_end: Box<dyn Fn() + Send + Sync>,
@@ -35,7 +38,11 @@ pub struct Details {
     pub library_name: String,
     pub library_version: String,
     pub db: usize,
-    pub protocol: Protocol,
+    /// The commands since MULTI, the watched keys, and the subscriptions by topic.
+    pub queued: Option<usize>,
+    pub watched: usize,
+    pub subscriptions: [usize; 3],
+    pub tracking: Option<Tracking>,
     pub last_command: Option<&'static str>,
     pub commands: u64,
     pub input_bytes: usize,
@@ -45,6 +52,15 @@ pub struct Details {
 }
 
 impl Details {
+    pub fn is_subscriber(&self) -> bool {
+        self.subscriptions != [0; 3]
+    }
+
+    /// Who gets its invalidations: another client, 0 for itself, or -1 for nobody.
+    pub fn redirect(&self) -> i64 {
+        self.tracking.as_ref().map_or(-1, |tracking| tracking.redirect.unwrap_or(0) as i64)
+    }
+
     pub fn is_blocked(&self) -> bool {
         self.ticket.as_ref().is_some_and(|ticket| !ticket.is_claimed())
     }
@@ -64,6 +80,8 @@ impl Client {
             thread,
             connected_at: now,
             active_at: AtomicI64::new(now),
+            inbox: Inbox::default(),
+            speaks_resp3: AtomicBool::new(false),
             killed: AtomicBool::new(false),
             details: Mutex::default(),
             call_front_end: Box::new(call_front_end),
@@ -72,6 +90,14 @@ impl Client {
 
     pub fn details(&self) -> MutexGuard<'_, Details> {
         self.details.lock().expect("no panic")
+    }
+
+    pub fn protocol(&self) -> Protocol {
+        if self.speaks_resp3.load(Ordering::Acquire) { Protocol::Resp3 } else { Protocol::Resp2 }
+    }
+
+    pub fn set_protocol(&self, protocol: Protocol) {
+        self.speaks_resp3.store(protocol == Protocol::Resp3, Ordering::Release);
     }
 
     pub fn active_at(&self) -> Millis {
@@ -98,52 +124,5 @@ impl Client {
 
     pub fn is_killed(&self) -> bool {
         self.killed.load(Ordering::Acquire)
-    }
-}
-
-/// The state that a connection's own commands change.
-pub struct Session {
-    pub client: Arc<Client>,
-    /// The time at which the current command runs.
-    pub now: Millis,
-    pub db: usize,
-    pub replies: Replies,
-    /// Set to close the connection once its replies are sent.
-    pub closing: bool,
-    /// Set by a command whose reply comes later, from another thread.
-    pub awaited: Option<Arc<Ticket>>,
-}
-
-/// What CLIENT REPLY has asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Replies {
-    On,
-    Off,
-    /// Drops this many more replies.
-    Skip(u8),
-}
-
-impl Session {
-    pub fn new(client: Arc<Client>) -> Self {
-        let now = client.connected_at;
-        Self { client, now, db: 0, replies: Replies::On, closing: false, awaited: None }
-    }
-
-    /// Makes the connection wait for the returned ticket's answer. It is already claimed, so
-    /// neither a timeout nor CLIENT UNBLOCK ends the wait.
-    pub fn await_answer(&mut self, protocol: Protocol) -> Arc<Ticket> {
-        let ticket = Ticket::new(self.client.clone(), protocol);
-        ticket.claim();
-        self.awaited.insert(ticket).clone()
-    }
-
-    /// Whether to drop the reply to the command at hand. Ask once for each command.
-    #[inline]
-    pub fn take_muted(&mut self) -> bool {
-        let muted = self.replies != Replies::On;
-        if let Replies::Skip(count) = self.replies {
-            self.replies = if count > 1 { Replies::Skip(count - 1) } else { Replies::On };
-        }
-        muted
     }
 }

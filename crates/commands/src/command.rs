@@ -4,7 +4,7 @@
 use keyspace::Db;
 use resp::Reply;
 
-use crate::{Args, KeySpec, Node, Result, Session, Wait};
+use crate::{Args, Context, KeySpec, Node, Result, Session, Wait};
 
 /// Declares a family's commands as `pub const COMMANDS`.
 ///
@@ -72,6 +72,8 @@ pub enum Run {
     Node(fn(&Node, &mut Db, Args, &mut Reply) -> Result),
     /// Runs in the front end, once the connection's earlier commands are done.
     Session(fn(&Node, &mut Session, Args, &mut Reply) -> Result),
+    /// Has its keys and a session, and may run other commands.
+    Nesting(fn(&mut Context, Args, &mut Reply) -> Result),
     /// Only holds subcommands.
     Container,
 }
@@ -96,22 +98,38 @@ pub enum Flag {
     /// May use more memory.
     DenyOom,
     Admin,
+    PubSub,
     NoScript,
     Blocking,
     /// Allowed while data is being loaded.
     Loading,
     Stale,
+    SkipMonitor,
+    SkipSlowlog,
     Fast,
     NoAuth,
+    NoMandatoryKeys,
     NoAsyncLoading,
     NoMulti,
     AllowBusy,
-    /// Not a flag on the wire: it puts the command in the `@dangerous` category.
+
+    // The rest are not flags on the wire.
+    /// In the `@dangerous` category.
     Dangerous,
-    /// Not a flag on the wire: it puts the command in the `@admin` category.
+    /// In the `@admin` category.
     ForAdmins,
-    /// Not a flag on the wire: the reply may be huge and isn't deferred, so few run at a time.
+    /// The reply may be huge and isn't deferred, so few run at a time.
     Bulky,
+    /// It opens keys that it doesn't declare: any in standalone mode, and in a cluster those of its slot.
+    AnyKey,
+    /// It is admitted as a write, and if there is no room runs [read-only](Db::is_read_only).
+    MayWrite,
+    /// It runs at once after MULTI too.
+    Unqueued,
+    /// It needn't wait for the connection's earlier commands.
+    Prompt,
+    /// A subscriber may send it in RESP2.
+    ForListeners,
 }
 
 impl Command {

@@ -15,6 +15,10 @@ impl Error {
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
 
+    pub const DISK_FULL: Self = Self::new(
+        "MISCONF The disk has no room for the journal. Writes are refused until there is space.",
+    );
+
     pub const fn new(text: &'static str) -> Self {
         Self(Cow::Borrowed(text.as_bytes()))
     }

@@ -6,10 +6,12 @@ mod hashes;
 pub mod help;
 mod keys;
 mod lists;
+mod pubsub;
 mod server;
 mod sets;
 mod streams;
 mod strings;
+mod transactions;
 
 use crate::Command;
 
@@ -32,6 +34,13 @@ pub const FAMILIES: &[Family] = &[
     Family { group: "hash", title: "Hashes", category: Some("@hash"), commands: hashes::ALL },
     Family { group: "set", title: "Sets", category: Some("@set"), commands: sets::ALL },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
+    Family {
+        group: "transactions",
+        title: "Transactions",
+        category: Some("@transaction"),
+        commands: transactions::ALL,
+    },
+    Family { group: "pubsub", title: "Pub/sub", category: Some("@pubsub"), commands: pubsub::ALL },
     Family {
         group: "connection",
         title: "Connections",

@@ -25,6 +25,9 @@ pub enum Find {
     Streams { earliest: usize },
 }
 
+/// The access of a word that is routed like a key, and is none.
+pub const NOT_KEY: &str = "not_key";
+
 /// The word at `position` is a key.
 pub const fn key(position: usize, access: &'static str) -> KeySpec {
     KeySpec { find: Find::At(position), access }

@@ -8,7 +8,8 @@ use crossbeam_utils::CachePadded;
 use dashmap::DashMap;
 use keyspace::{Group, Millis};
 
-use crate::{Client, Topology};
+use crate::stalls::Stalls;
+use crate::{Client, Hub, Topology};
 
 /// Hears how some work on another thread has ended. The error is for people.
 pub type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
@@ -66,6 +67,8 @@ pub struct Node {
     pub topology: Option<Topology>,
     pub started_at: Millis,
     pub clients: DashMap<u64, Arc<Client>>,
+    pub hub: Hub,
+    pub stalls: Stalls,
     /// One for each thread, so that counting shares no cache line.
     pub traffic: Box<[CachePadded<Traffic>]>,
     next_client_id: AtomicU64,
@@ -84,6 +87,8 @@ impl Node {
             topology,
             started_at: now,
             clients: DashMap::new(),
+            hub: Hub::default(),
+            stalls: Stalls::default(),
             traffic: (0..shards).map(|_| CachePadded::default()).collect(),
             next_client_id: AtomicU64::new(1),
             is_loading: AtomicBool::new(false),
@@ -109,6 +114,10 @@ impl Node {
 
     pub fn mode(&self) -> &'static str {
         if self.topology.is_some() { "cluster" } else { "standalone" }
+    }
+
+    pub fn client(&self, id: u64) -> Option<Arc<Client>> {
+        self.clients.get(&id).map(|client| client.clone())
     }
 
     /// A copy of the client list, so that no lock is held while it is used.

@@ -19,10 +19,12 @@ pub struct Registered {
     pub command: &'static Command,
     pub family: &'static Family,
     pub subcommands: Vec<Registered>,
-    /// The position of the only key, for the commands that always have exactly one.
+    /// The position of the only key, for the commands that need exactly one and nothing else.
     pub only_key: Option<usize>,
     pub is_bulky: bool,
     pub is_write: bool,
+    pub may_write: bool,
+    pub nests: bool,
     /// It waits whenever it finds nothing, rather than only if an option says so.
     pub always_waits: bool,
     name_words: usize,
@@ -30,8 +32,12 @@ pub struct Registered {
 
 impl Registered {
     fn new(command: &'static Command, family: &'static Family) -> Self {
+        let (may_write, nests) =
+            (command.has(Flag::MayWrite), matches!(command.run, Run::Nesting(_)));
+        let is_plain =
+            matches!(command.run, Run::Data(_)) && !may_write && !command.has(Flag::AnyKey);
         let only_key = match command.keys {
-            [only] if let Find::At(position) = only.find => Some(position),
+            [only] if let (Find::At(position), true) = (only.find, is_plain) => Some(position),
             _ => None,
         };
         let name_words = command.name.split('|').count();
@@ -46,6 +52,8 @@ impl Registered {
             only_key,
             is_bulky,
             is_write,
+            may_write,
+            nests,
             always_waits,
             name_words,
         }

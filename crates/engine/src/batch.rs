@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use commands::{KeyRange, Registered, Ticket};
+use commands::{Caller, KeyRange, Registered, Session, Ticket};
 use resp::{MAX_REQUESTS, Mark, Protocol, Reply, Words, WordsBuf};
 
 use crate::checkpoint::Tag;
@@ -14,8 +14,16 @@ use crate::waiters::Registration;
 /// A batch that has grown past this is freed instead of reused.
 const RETAINED_BYTES: usize = 1 << 20;
 
+/// What the ledger has said to a command.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// It wasn't asked. The command may record the keys that it finds expired, if there is room.
+    Read,
+    Write,
+    Denied,
+}
+
 /// All that a shard needs to run a command, apart from its words.
-#[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) command: &'static Registered,
     pub(crate) db: u8,
@@ -23,7 +31,19 @@ pub(crate) struct Call {
     pub(crate) first_key: Option<RoutedKey>,
     /// Present if the command may block.
     pub(crate) ticket: Option<Arc<Ticket>>,
+    pub(crate) access: Access,
+    pub(crate) caller: Option<Caller>,
+    /// Present for a command that nests others. The connection's own must go back to it.
+    pub(crate) session: Option<Box<Session>>,
+    pub(crate) has_own_session: bool,
     pub(crate) tag: Tag,
+}
+
+impl Call {
+    /// The call for one key of a split command.
+    pub(crate) fn part(&self, key: RoutedKey) -> Self {
+        Self { first_key: Some(key), ticket: self.ticket.clone(), session: None, ..*self }
+    }
 }
 
 /// What one call came to: a range of the batch's replies, or a wait.
@@ -49,6 +69,8 @@ pub(crate) struct Batch {
     /// Watches of clients that wait no longer.
     pub(crate) cancellations: Vec<Registration>,
     pub(crate) replies: Reply,
+    /// Whether it has scripts, which may pause.
+    pub(crate) may_run_long: bool,
     /// The shards that the origin must lend together, for clients that the batch has woken.
     pub(crate) errand: ShardSet,
     outcomes: std::collections::VecDeque<Outcome>,
@@ -82,7 +104,7 @@ impl Batch {
     pub(crate) fn run(&mut self, mut executor: Executor) {
         self.cancellations.drain(..).for_each(|registration| executor.cancel(&registration));
         let (words, mut start) = (self.words.words(), 0);
-        for calls in self.calls.chunks(MAX_REQUESTS) {
+        for calls in self.calls.chunks_mut(MAX_REQUESTS) {
             if let ([keyspace], 2..) = (&*executor.keyspaces, calls.len()) {
                 keyspace.warm(
                     calls.iter().filter_map(|(call, _)| Some((call.db.into(), call.first_key?.1))),
@@ -105,8 +127,15 @@ impl Batch {
         self.outcomes.pop_front().expect("an outcome for each call")
     }
 
+    /// The session that went with the call whose outcome was last taken.
+    pub(crate) fn take_session(&mut self) -> Box<Session> {
+        let index = self.calls.len() - self.outcomes.len() - 1;
+        self.calls[index].0.session.take().expect("it went with the call")
+    }
+
     /// Empties the batch. Returns whether it is small enough to keep.
     pub(crate) fn recycle(&mut self) -> bool {
+        self.may_run_long = false;
         self.words.clear();
         self.calls.clear();
         self.replies.clear();

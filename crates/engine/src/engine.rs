@@ -1,7 +1,7 @@
 //! What the threads share: the shards, the order of work that spans them, and each other's mail.
 
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use commands::Node;
 use crossbeam_channel::{Receiver, Sender};
@@ -25,7 +25,7 @@ const ASLEEP: u8 = 2;
 
 pub(crate) enum Mail {
     Done(Box<Batch>),
-    /// Another thread has answered or killed this connection.
+    /// Another thread has answered, killed or sent a message to this connection.
     Attend(ConnectionId),
 }
 
@@ -81,6 +81,7 @@ impl Post {
 pub struct Engine {
     pub node: Node,
     pub ledger: Ledger,
+    pub(crate) itself: Weak<Self>,
     pub(crate) post: Arc<Post>,
     pub(crate) stations: Box<[CachePadded<Station>]>,
     /// Puts work that spans shards in the same order in all their queues.
@@ -92,10 +93,16 @@ impl Engine {
         let count = node.shard_count();
         assert!((1..=MAX_SHARDS).contains(&count));
         let mailbox = |_| Mailbox { mail: crossbeam_channel::unbounded(), state: AWAKE.into() };
-        let station = |shard| Station::new(Keyspace::new(shard, count, seed ^ shard as u64));
+        let audience = node.hub.audience.clone();
+        let station = |shard| {
+            let mut keyspace = Keyspace::new(shard, count, seed ^ shard as u64);
+            keyspace.observers.audience = audience.clone();
+            Station::new(keyspace)
+        };
         let mailboxes = (0..count).map(mailbox).map(CachePadded::new).collect();
-        Arc::new(Self {
+        Arc::new_cyclic(|itself| Self {
             node,
+            itself: itself.clone(),
             ledger: Ledger::new(count),
             post: Arc::new(Post { environment: Box::new(environment), mailboxes }),
             stations: (0..count).map(station).map(CachePadded::new).collect(),

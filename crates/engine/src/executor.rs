@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use commands::{Run, Wait, respond};
+use commands::{Caller, Context, Run, Wait, respond};
 use keyspace::{Db, Group, Keyspace, Millis, Slot};
 use resp::{Reply, Words};
 use smallvec::SmallVec;
 
-use crate::batch::Call;
+use crate::batch::{Access, Call};
 use crate::checkpoint;
+use crate::long_run::Breath;
 use crate::route::ShardSet;
 use crate::waiters::{Registration, Waiters};
 use crate::{Engine, Ledger};
@@ -40,17 +41,21 @@ pub(crate) struct Executor<'a> {
     pub(crate) now: Millis,
     /// The shards that woken clients need together. The caller must see that they are lent.
     pub(crate) errand: &'a mut ShardSet,
+    /// Present where scripts may run.
+    pub(crate) breath: Option<&'a Breath<'a>>,
 }
 
 impl Executor<'_> {
     #[inline(always)]
-    pub(crate) fn run(&mut self, call: &Call, words: Words, reply: &mut Reply) -> Ran {
+    pub(crate) fn run(&mut self, call: &mut Call, words: Words, reply: &mut Reply) -> Ran {
         checkpoint::note_run(call.tag, self.keyspaces, self.now);
         let mut db = Db::new(self.keyspaces, usize::from(call.db), self.now);
         if let Some((position, address)) = call.first_key {
             db = db.knowing(words.at(position as usize), address);
         }
-        if !call.command.is_write && self.engine.ledger.is_full() {
+        if call.access != Access::Write
+            && (call.access == Access::Denied || self.engine.ledger.is_full())
+        {
             db = db.without_deleting();
         }
         let args = call.command.args(words);
@@ -65,15 +70,30 @@ impl Executor<'_> {
                     waiting = Some(self.register(call, wait));
                 }
             }
+            Run::Nesting(handler) => {
+                let (engine, breath) = (self.engine, self.breath);
+                let pause =
+                    &|runaway| breath.iter().for_each(|breath| breath.breathe(engine, runaway));
+                let session = call.session.as_deref_mut().expect("it came with the call");
+                (session.now, session.is_nested) = (self.now, true);
+                let mut context =
+                    Context { node: &engine.node, session, db, caller: call.caller, pause };
+                respond(reply, |reply| handler(&mut context, args, reply));
+                breath.iter().for_each(|breath| breath.finish_command(engine));
+            }
             Run::Session(_) | Run::Container => unreachable!("it never leaves the front end"),
         }
         let (mut rests_on, mut has_changes) = (0, false);
         for keyspace in self.keyspaces.iter_mut() {
             rests_on = keyspace.recorder.take_rests_on().max(rests_on);
-            has_changes |= keyspace.has_changes();
+            has_changes |= keyspace.has_changes() | keyspace.has_notices();
         }
         if has_changes {
+            self.deliver_notices(call.caller);
             self.serve_waiters();
+        }
+        if let Some(caller) = call.caller {
+            self.engine.node.hub.note_reads(&self.engine.node, caller, call.command, words);
         }
         Ran { rests_on, waiting }
     }
@@ -114,6 +134,15 @@ impl Executor<'_> {
         while let Some(own) = self.keyspaces.iter().position(|keyspace| keyspace.has_changes()) {
             let shard_count = self.engine.node.shard_count();
             self.errand.add(self.waiters[own].serve(self.keyspaces, own, self.now, shard_count));
+        }
+        self.deliver_notices(None);
+    }
+
+    #[inline]
+    fn deliver_notices(&mut self, writer: Option<Caller>) {
+        if self.keyspaces.iter().any(|keyspace| keyspace.has_notices()) {
+            let node = &self.engine.node;
+            node.hub.deliver(node, &mut Db::new(self.keyspaces, 0, self.now), writer);
         }
     }
 

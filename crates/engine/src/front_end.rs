@@ -15,8 +15,8 @@ use commands::{Client, Endpoints, Session};
 use resp::Output;
 use slab::Slab;
 
-use crate::Engine;
 use crate::engine::Mail;
+use crate::{Engine, long_run};
 use commit::Waits;
 use connection::{Connection, State};
 use round::Rounds;
@@ -100,13 +100,14 @@ impl FrontEnd {
             // Its round still names it.
             connection.state = State::Abandoned;
         } else {
-            self.connections.remove(id.0);
+            self.connections.remove(id.0).session.withdraw(&self.engine.node);
         }
     }
 
     /// Publishes what was routed, tends the thread's shard, and collects what has come back.
     /// Call it after each sweep of the sockets, and whenever woken.
     pub fn turn(&mut self) {
+        long_run::resume_next();
         self.fire_timeouts();
         if self.engine.take_due_timer(self.thread) {
             self.rounds.open_round().batch(self.thread);
@@ -166,6 +167,7 @@ impl FrontEnd {
             if connection.is_stalled && !connection.output.is_backed_up() {
                 self.resume(id);
             }
+            self.take_messages(id);
         }
         self.connections[id.0].interest()
     }
@@ -175,7 +177,10 @@ impl FrontEnd {
     ///
     /// [`next_deadline`]: Self::next_deadline
     pub fn try_sleep(&self) -> bool {
-        !self.has_work() && self.changed.is_empty() && self.engine.post.try_sleep(self.thread)
+        !self.has_work()
+            && self.changed.is_empty()
+            && !long_run::has_paused()
+            && self.engine.post.try_sleep(self.thread)
     }
 
     /// Tells the other threads that this one needs no waking.
@@ -194,6 +199,22 @@ impl FrontEnd {
 
     fn has_work(&self) -> bool {
         !self.runnable.is_empty() || self.rounds.has_unpublished()
+    }
+
+    /// Moves a connection's messages to its output. They wait while replies are on their way, since
+    /// an invalidation must follow the value that it is about, and while the client isn't reading.
+    #[inline]
+    fn take_messages(&mut self, id: ConnectionId) {
+        let Connection { session, output, state, .. } = &mut self.connections[id.0];
+        if session.client.inbox.is_filled()
+            && matches!(state, State::Ready | State::Blocked)
+            && !output.is_backed_up()
+        {
+            let start = output.reply.mark();
+            let rests_on = session.client.inbox.take(&mut output.reply);
+            self.hold(id, start, rests_on);
+            self.mark_changed(id);
+        }
     }
 
     /// A connection has nothing outstanding any more, and may go on with its input.

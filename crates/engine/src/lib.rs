@@ -10,6 +10,7 @@ mod executor;
 mod front_end;
 mod ledger;
 mod loan;
+mod long_run;
 mod route;
 #[cfg(test)]
 mod simulation;

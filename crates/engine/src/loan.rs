@@ -10,6 +10,7 @@ use keyspace::{Keyspace, Millis};
 
 use crate::batch::Batch;
 use crate::executor::Executor;
+use crate::long_run::{self, Breath};
 use crate::route::ShardSet;
 use crate::station::{Shard, Stamp};
 use crate::{Engine, Ledger};
@@ -48,7 +49,16 @@ impl Loan {
 
 impl Gathered {
     /// Does the work, and gives the shards back.
-    pub(crate) fn run(mut self, engine: &Engine, stamp: Stamp) {
+    pub(crate) fn run(self, engine: &Engine, stamp: Stamp) {
+        if matches!(&self.purpose, Purpose::Commands(batch) if batch.may_run_long) {
+            let engine = engine.itself.upgrade().expect("it is in use");
+            long_run::start(move |breath| self.work(&engine, stamp, Some(breath)));
+        } else {
+            self.work(engine, stamp, None);
+        }
+    }
+
+    fn work(mut self, engine: &Engine, stamp: Stamp, breath: Option<&Breath>) {
         let now = self.shards.iter().map(|shard| shard.time).fold(stamp.time, Millis::max);
         self.shards.sort_unstable_by_key(|shard| shard.keyspace.shard());
         let parts = self.shards.into_iter().map(|shard| (shard.keyspace, shard.waiters));
@@ -62,7 +72,7 @@ impl Gathered {
                     .iter_mut()
                     .zip(keyspaces.iter_mut())
                     .for_each(|(w, keyspace)| w.retry_stuck(keyspace));
-                let mut executor = Executor { engine, keyspaces, waiters, now, errand };
+                let mut executor = Executor { engine, keyspaces, waiters, now, errand, breath };
                 executor.serve_waiters();
                 batch.run(executor);
                 engine.send_back(batch, *errand);

@@ -1,6 +1,9 @@
 //! Decides where a request runs.
 
-use commands::{Error, Find, KeyRange, Merge, Node, Registered, Registry, Result, Run, Topology};
+use commands::{
+    Error, Find, Flag, KeyRange, Merge, Node, Registered, Registry, Result, Run, Topology,
+    Transaction,
+};
 use keyspace::{Address, Slot};
 use resp::Words;
 
@@ -63,6 +66,25 @@ pub(crate) enum Target {
     Loan(ShardSet),
 }
 
+impl Target {
+    /// `home` takes the work that needs no shard in particular.
+    pub(crate) fn of(shards: ShardSet, home: usize) -> Self {
+        if shards.len() <= 1 {
+            Self::Shard(shards.iter().next().unwrap_or(home))
+        } else {
+            Self::Loan(shards)
+        }
+    }
+
+    pub(crate) fn shards(self) -> ShardSet {
+        match self {
+            Self::Session => ShardSet::default(),
+            Self::Shard(shard) => ShardSet::only(shard),
+            Self::Split(_, _, shards) | Self::Loan(shards) => shards,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Route {
     pub(crate) target: Target,
@@ -111,13 +133,11 @@ pub(crate) fn route(
     let command = registered.command;
     let mut route =
         Route { target: Target::Session, first_key: None, may_block: registered.always_waits };
-    if let Run::Session(_) = command.run {
+    let is_for_session = matches!(command.run, Run::Session(_));
+    if is_for_session && node.topology.is_none() {
         return Ok(route);
     }
     let (mut shards, mut last_range) = (ShardSet::default(), None);
-    if command.keys.is_empty() {
-        shards = ShardSet::all(node.shard_count());
-    }
     for range in registered.key_ranges(words) {
         for position in range.positions() {
             let address @ Address { slot, .. } = Address::of(words.at(position));
@@ -133,14 +153,39 @@ pub(crate) fn route(
     if let (Some(topology), Some((_, first))) = (&node.topology, route.first_key) {
         topology.admit(first.slot)?;
     }
+    let is_confined = node.topology.is_some() && route.first_key.is_some();
+    if command.keys.is_empty() || !is_confined && command.has(Flag::AnyKey) {
+        shards = ShardSet::all(node.shard_count());
+    }
     route.target = match (command.split, last_range) {
-        _ if shards.len() <= 1 => Target::Shard(shards.iter().next().unwrap_or(home)),
-        (Some(merge), Some(range)) if splits_cheaply(range, words) => {
+        _ if is_for_session => Target::Session,
+        (Some(merge), Some(range)) if shards.len() > 1 && splits_cheaply(range, words) => {
             Target::Split(range, merge, shards)
         }
-        _ => Target::Loan(shards),
+        _ => Target::of(shards, home),
     };
     Ok(route)
+}
+
+/// The shards of all the queued commands and watched keys.
+pub(crate) fn route_transaction<'a>(
+    node: &Node,
+    transaction: &Transaction,
+    watched: impl Iterator<Item = &'a [u8]>,
+    home: usize,
+) -> Result<ShardSet> {
+    let (mut shards, mut first_slot) = (ShardSet::default(), None);
+    for (command, words) in transaction.requests() {
+        let route = route(node, command, words, home)?;
+        if let (Some(_), Some((_, Address { slot, .. }))) = (&node.topology, route.first_key)
+            && *first_slot.get_or_insert(slot) != slot
+        {
+            return Err(CROSS_SLOT);
+        }
+        shards.add(route.target.shards());
+    }
+    watched.for_each(|key| shards.add(ShardSet::only(Slot::of(key).shard(node.shard_count()))));
+    Ok(shards)
 }
 
 /// Stream reads may span the slots of one node. Everything else stays within a slot.

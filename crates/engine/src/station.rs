@@ -85,6 +85,7 @@ impl Shard {
             waiters: slice::from_mut(&mut self.waiters),
             now: self.time,
             errand,
+            breath: None,
         }
     }
 }

@@ -95,6 +95,12 @@ impl<'a> Db<'a> {
         entry
     }
 
+    /// Opens a key, and returns whether its time is up although it couldn't be deleted.
+    pub fn hides(&mut self, key: &[u8]) -> bool {
+        let is_missing = !self.entry(key).exists();
+        is_missing && Db { now: Millis::MIN, ..self.select(self.index) }.entry(key).exists()
+    }
+
     /// As [`entry`](Self::entry), and counts a keyspace hit or miss.
     #[inline(always)]
     pub fn read<'e>(&'e mut self, key: &'e [u8]) -> Entry<'e> {

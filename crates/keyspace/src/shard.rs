@@ -140,6 +140,11 @@ impl Keyspace {
         self.watchlist.has_changes()
     }
 
+    #[inline]
+    pub fn has_notices(&self) -> bool {
+        !self.observers.notices.is_empty()
+    }
+
     pub fn next_changed(&mut self) -> Option<WatchId> {
         self.watchlist.next_changed()
     }

@@ -30,6 +30,11 @@ impl Output {
         is_needed
     }
 
+    /// The latest commit that anything is held for, or 0.
+    pub fn awaited_commit(&self) -> u64 {
+        self.holds.back().map_or(0, |&(_, commit)| commit)
+    }
+
     #[inline]
     pub fn release(&mut self, committed: u64) {
         while self.holds.pop_front_if(|(_, commit)| *commit <= committed).is_some() {}

@@ -4,7 +4,9 @@ mod file;
 mod values;
 
 use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 
+use commands::{EventFlags, Node};
 use persistence::{Fsync, Policy};
 
 pub use file::read_file;
@@ -24,9 +26,14 @@ pub struct Setting {
 
 impl Setting {
     pub fn named(name: &str) -> Option<&'static Self> {
+        let older = OLDER_NAMES.iter().find(|(older, _)| older.eq_ignore_ascii_case(name));
+        let name = older.map_or(name, |(_, name)| name);
         SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
     }
 }
+
+/// Redis knows these settings under two names.
+pub const OLDER_NAMES: &[(&str, &str)] = &[("lua-time-limit", "busy-reply-threshold")];
 
 const LIVE: bool = true;
 const AT_START: bool = false;
@@ -95,6 +102,12 @@ settings! {
     "tcp-backlog" AT_START tcp_backlog: Between<1, MAX_INT> = "4096";
     /// Seconds of silence after which the kernel checks that a client is still there; 0 for never.
     "tcp-keepalive" LIVE tcp_keepalive: Between<0, 32767> = "300";
+    /// Which keyspace events to publish, as letters; `""` for none.
+    "notify-keyspace-events" LIVE notify_keyspace_events: EventFlags = "";
+    /// The most keys that are remembered for clients with CLIENT TRACKING; 0 for no limit.
+    "tracking-table-max-keys" LIVE tracking_table_max_keys: Between<0, { i64::MAX }> = "1000000";
+    /// Milliseconds after which a script makes other clients get BUSY, and can be killed; 0 for never.
+    "busy-reply-threshold" LIVE busy_reply_threshold: Between<0, { i64::MAX }> = "5000";
     /// How much to log: `debug`, `verbose`, `notice`, `warning` or `nothing`.
     "loglevel" LIVE loglevel: LogLevel = "notice";
     /// The file to append the log to. By default it goes to standard output.
@@ -105,6 +118,14 @@ impl Settings {
     /// With the values that depend on other settings filled in.
     fn resolved(&self) -> Self {
         Self { save: self.save.resolved(self.appendonly), ..self.clone() }
+    }
+
+    /// Passes on those that commands use.
+    pub fn apply_to(&self, node: &Node) {
+        node.hub.set_event_flags(self.notify_keyspace_events);
+        node.hub.tracker.max_keys.store(self.tracking_table_max_keys.0, Ordering::Relaxed);
+        node.hub.tracker.make_room(node);
+        node.stalls.set_threshold_ms(self.busy_reply_threshold.0 as u64);
     }
 
     pub fn policy(&self) -> Policy {

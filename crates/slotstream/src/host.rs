@@ -11,7 +11,7 @@ use persistence::{JournalBell, Persistence};
 use tokio::sync::Notify;
 use tracing::warn;
 
-use crate::config::{SETTINGS, Setting, Settings};
+use crate::config::{OLDER_NAMES, SETTINGS, Setting, Settings};
 use crate::logging::Logging;
 use crate::reactor::Doorbell;
 use crate::{exporter, report};
@@ -53,7 +53,11 @@ impl Process {
 impl Host for Process {
     fn settings(&self) -> Vec<(&'static str, String)> {
         let settings = self.current();
-        SETTINGS.iter().map(|setting| (setting.name, (setting.get)(&settings))).collect()
+        let names = SETTINGS
+            .iter()
+            .map(|setting| setting.name)
+            .chain(OLDER_NAMES.iter().map(|names| names.0));
+        names.filter_map(|name| Some((name, (Setting::named(name)?.get)(&settings)))).collect()
     }
 
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String> {
@@ -88,6 +92,7 @@ impl Host for Process {
         }
         self.logging.set_level(changed.loglevel);
         self.persistence().set_policy(changed.policy());
+        changed.apply_to(&self.persistence().engine().node);
         *current = changed;
         Ok(())
     }
@@ -123,6 +128,11 @@ impl Host for Process {
     fn shut_down(&self, snapshot: Option<bool>, force: bool, failed: Done) {
         if self.persistence().is_loading() {
             // Nothing has been written yet, and loading is safe to cut short at any point.
+            return self.stopped.notify_one();
+        }
+        let is_busy = self.persistence().engine().node.stalls.refusal().is_some();
+        if is_busy && !snapshot.unwrap_or(!self.current().appendonly) {
+            // The script may never end. Every acknowledged write is in the journal, and none of its own.
             return self.stopped.notify_one();
         }
         let stopped = self.stopped.clone();

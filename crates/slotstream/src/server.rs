@@ -46,6 +46,7 @@ async fn serve(mut settings: Settings) -> Result<()> {
     let process = Arc::new(Process::new(settings, logging));
     stop_on_signals(&process)?;
     let node = Node::new(process.clone(), topology, shards, unix_millis());
+    process.current().apply_to(&node);
     info!("Slotstream {} starts in {} mode, shards: {shards}", clap::crate_version!(), node.mode());
     info!("data folder {}: {}", folder.display(), policy.risk());
 

@@ -1,5 +1,6 @@
 //! Commands on the connection itself.
 
+mod caching;
 mod clients;
 
 use keyspace::DATABASE_COUNT;
@@ -8,12 +9,15 @@ use resp::{Protocol, Reply};
 use crate::command::{ALL_MUST_SUCCEED, ON_ALL_PRIMARIES, commands};
 use crate::{Args, Command, Error, Node, REDIS_VERSION, Replies, Result, Session};
 
-pub const ALL: &[&[Command]] = &[COMMANDS, clients::COMMANDS];
+pub const ALL: &[&[Command]] = &[COMMANDS, clients::COMMANDS, caching::COMMANDS];
 
 commands! {
     /// Answers PONG, or repeats a message.
     "ping" "[message]" {
-        arity: -1, flags: [Fast], tips: [ON_ALL_PRIMARIES, ALL_MUST_SUCCEED], run: Session(ping)
+        arity: -1,
+        flags: [Fast, ForListeners],
+        tips: [ON_ALL_PRIMARIES, ALL_MUST_SUCCEED],
+        run: Session(ping),
     }
 
     /// Repeats a message.
@@ -44,17 +48,26 @@ commands! {
 
     /// Puts the connection back into the state of a new one.
     "reset" "" {
-        arity: 1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(reset)
+        arity: 1,
+        flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, Unqueued, ForListeners],
+        run: Session(reset),
     }
 
     /// Closes the connection after the reply.
     "quit" "" {
-        arity: -1, flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy], run: Session(quit)
+        arity: -1,
+        flags: [NoScript, Loading, Stale, Fast, NoAuth, AllowBusy, Unqueued, ForListeners],
+        run: Session(quit),
     }
 }
 
-fn ping(_: &Node, _: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
+fn ping(_: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
     match (args.next(), args.next()) {
+        (message, None) if session.only_listens(reply.protocol) => {
+            reply.array(2);
+            reply.bulk("pong");
+            reply.bulk(message.unwrap_or_default());
+        }
         (None, _) => reply.raw(b"+PONG\r\n"),
         (Some(message), None) => reply.bulk(message),
         _ => return Err(Error::wrong_arity("ping")),
@@ -83,10 +96,10 @@ fn hello(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) 
         }
     }
     user.map_or(Ok(()), log_in)?;
-    let mut details = session.client.details();
-    (details.protocol, reply.protocol) = (protocol, protocol);
+    reply.protocol = protocol;
+    session.client.set_protocol(protocol);
     if let Some(name) = name {
-        details.name = name;
+        session.client.details().name = name;
     }
 
     reply.map(7);
@@ -123,7 +136,6 @@ fn select(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply)
     }
     let index = usize::try_from(index).ok().filter(|&index| index < DATABASE_COUNT);
     session.db = index.ok_or(Error::new("ERR DB index is out of range"))?;
-    session.client.details().db = session.db;
     reply.ok();
     Ok(())
 }
@@ -132,10 +144,11 @@ fn read_mode(node: &Node, _: &mut Session, _: Args, reply: &mut Reply) -> Result
     super::cluster::topology(node).map(|_| reply.ok())
 }
 
-fn reset(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
+fn reset(node: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
     (session.db, session.replies, reply.protocol) = (0, Replies::On, Protocol::Resp2);
-    let mut details = session.client.details();
-    (details.db, details.protocol, details.name) = (0, Protocol::Resp2, String::new());
+    session.withdraw(node);
+    session.client.set_protocol(Protocol::Resp2);
+    session.client.details().name.clear();
     reply.status("RESET");
     Ok(())
 }

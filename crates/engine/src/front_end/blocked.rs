@@ -67,7 +67,7 @@ impl FrontEnd {
         }
     }
 
-    /// Looks for an answer, a kill or a hang-up. The id may by now name another connection.
+    /// Looks for an answer, messages, a kill or a hang-up. The id may by now name another connection.
     pub(super) fn attend(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id.0) else { return };
         if let (State::Blocked, Some(blocked)) = (connection.state, &connection.blocked) {
@@ -84,6 +84,7 @@ impl FrontEnd {
                 self.stop_waiting(id);
             }
         }
+        self.take_messages(id);
         self.mark_changed(id);
     }
 

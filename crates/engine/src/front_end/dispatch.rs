@@ -1,15 +1,17 @@
 //! Turns a connection's input into commands, and runs or routes each one.
 
+mod nesting;
+
 use commands::{Error, Flag, Registered, Registry, Result, Run, Session, Ticket, respond};
 use keyspace::Group;
-use resp::{MAX_REQUESTS, Output, RequestParser, Requests, Words};
+use resp::{MAX_REQUESTS, Output, Reply, RequestParser, Requests, Words};
 
 use super::blocked::Blocked;
 use super::connection::{Connection, State};
 use super::round::{Rounds, Step};
 use super::{ConnectionId, FrontEnd};
 use crate::Engine;
-use crate::batch::Call;
+use crate::batch::{Access, Call};
 use crate::checkpoint::Tag;
 use crate::ledger::Admission;
 use crate::route::{Plain, Route, ShardSet, Target, route};
@@ -23,9 +25,6 @@ const BULKY_WEIGHT: usize = 128;
 const MIN_WARMED_KEYS: usize = 4;
 
 const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
-const DISK_FULL: Error = Error::new(
-    "MISCONF The disk has no room for the journal. Writes are refused until there is space.",
-);
 
 /// How a connection's commands are travelling. It only ever moves down this list, which keeps them
 /// in order: a round's batches run before its loan.
@@ -62,6 +61,10 @@ struct Dispatcher<'a> {
     /// The group that the replies written so far rest on.
     rests_on: Group,
     is_parked: bool,
+    /// Whether its commands simply run, as opposed to being queued or restricted.
+    is_ordinary: bool,
+    /// Whether something has run that may have changed what others see of the session.
+    has_left_plain: bool,
     held: Option<Box<Shard>>,
     errand: ShardSet,
     travel: Travel,
@@ -77,7 +80,9 @@ impl FrontEnd {
             return self.mark_changed(id);
         }
         if connection.state == State::Ready && !connection.is_runnable && !connection.is_parked {
+            self.take_messages(id);
             self.run_requests(id, fresh);
+            self.take_messages(id);
         } else {
             connection.input.append(fresh);
         }
@@ -106,6 +111,8 @@ impl FrontEnd {
             thread: self.thread,
             rounds: &mut self.rounds,
             id,
+            is_ordinary: is_ordinary(session, output),
+            has_left_plain: false,
             session,
             output,
             blocked,
@@ -131,6 +138,7 @@ impl FrontEnd {
             rests_on,
             is_parked,
             last_command,
+            has_left_plain,
             ..
         } = dispatcher;
         if let Some(mut shard) = held {
@@ -146,6 +154,9 @@ impl FrontEnd {
         }
         parser.trim();
         self.engine.node.traffic[self.thread].commands.add((*commands - commands_before) as usize);
+        if has_left_plain {
+            session.show();
+        }
         session.client.mark_active(stamp.time);
         let mut details = session.client.details();
         details.last_command = last_command.or(details.last_command);
@@ -187,8 +198,10 @@ impl Dispatcher<'_> {
             for (request, plain) in requests.zip(&plain) {
                 self.weight += 1;
                 let flow = match plain {
-                    Some(plain) => self.send(plain.command, plain.route(), request.words),
-                    None => self.dispatch(request.words),
+                    Some(plain) if self.is_ordinary => {
+                        self.send(plain.command, plain.route(), request.words)
+                    }
+                    _ => self.dispatch(request.words),
                 };
                 if flow != Flow::Later {
                     consumed += request.bytes;
@@ -210,7 +223,7 @@ impl Dispatcher<'_> {
     #[inline]
     fn look_ahead(&mut self, requests: Requests, plain: &mut [Option<Plain>]) {
         let (node, plain) = (&self.engine.node, &mut plain[..requests.len()]);
-        let is_serving = !node.is_loading();
+        let is_serving = !node.is_loading() && !node.stalls.has_slow();
         for (plain, request) in plain.iter_mut().zip(requests) {
             *plain = Plain::of(node, request.words).filter(|_| is_serving);
         }
@@ -237,35 +250,83 @@ impl Dispatcher<'_> {
         if words.is_empty() {
             return Flow::Continue;
         }
-        let node = &self.engine.node;
-        let resolved = Registry::get().resolve(words).and_then(|command| {
-            let must_wait = node.is_loading() && !command.command.has(Flag::Loading);
-            if must_wait { Err(LOADING) } else { Ok(command) }
-        });
-        match resolved.and_then(|command| Ok((command, route(node, command, words, self.thread)?)))
-        {
-            Ok((command, Route { target: Target::Session, .. })) => {
-                self.run_here(Ok(command), words)
+        let flow = match Registry::get().resolve(words).and_then(|command| self.allow(command)) {
+            Ok(command)
+                if self.session.transaction.is_some() && !command.command.has(Flag::Unqueued) =>
+            {
+                self.queue(command, words)
             }
-            Ok((command, route)) => self.send(command, route, words),
+            Ok(command) => match route(&self.engine.node, command, words, self.thread) {
+                Ok(Route { target: Target::Session, .. }) => self.run_here(command, words),
+                Ok(_) if self.must_wait_for_script() => Flow::Later,
+                Ok(route) if command.nests => self.nest(command, route, words),
+                Ok(route) => return self.send(command, route, words),
+                Err(error) => self.refuse(error, words),
+            },
             Err(_) if is_http(words) => self.hang_up(None),
-            Err(error) => self.run_here(Err(error), words),
+            Err(error) => self.refuse(error, words),
+        };
+        (self.is_ordinary, self.has_left_plain) = (is_ordinary(self.session, self.output), true);
+        flow
+    }
+
+    /// Refuses what the state of the node or of the connection rules out.
+    #[inline]
+    fn allow(&self, registered: &'static Registered) -> Result<&'static Registered> {
+        let (node, command) = (&self.engine.node, registered.command);
+        if self.session.only_listens(self.output.reply.protocol) && !command.has(Flag::ForListeners)
+        {
+            let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
+            let name = command.name;
+            Err(format!("ERR Can't execute '{name}': only {allowed} are allowed in this context")
+                .into())
+        } else if node.is_loading() && !command.has(Flag::Loading) {
+            Err(LOADING)
+        } else if node.stalls.has_slow() && !command.has(Flag::AllowBusy) {
+            node.stalls.refusal().map_or(Ok(registered), Err)
+        } else {
+            Ok(registered)
+        }
+    }
+
+    fn must_wait_for_script(&mut self) -> bool {
+        self.is_parked = self.engine.node.stalls.has_slow();
+        self.is_parked
+    }
+
+    /// Asks the ledger for room if the command `may_write`. `None` means that it must wait.
+    #[inline(always)]
+    fn admit_perhaps(&mut self, may_write: bool, bytes: usize) -> Option<Access> {
+        if !may_write {
+            return Some(Access::Read);
+        }
+        let mut admit = || self.engine.ledger.admit(self.credit, bytes as u64);
+        match if self.must_queue { Admission::Later } else { admit() } {
+            Admission::Granted => Some(Access::Write),
+            Admission::Refused => Some(Access::Denied),
+            Admission::Later => {
+                self.is_parked = true;
+                None
+            }
         }
     }
 
     #[inline(always)]
     fn send(&mut self, command: &'static Registered, route: Route, words: Words) -> Flow {
-        if command.is_write {
-            let mut admit = || self.engine.ledger.admit(self.credit, words.framed_len() as u64);
-            match if self.must_queue { Admission::Later } else { admit() } {
-                Admission::Granted => {}
-                Admission::Refused => return self.run_here(Err(DISK_FULL), words),
-                Admission::Later => {
-                    self.is_parked = true;
-                    return Flow::Later;
-                }
+        match self.admit_perhaps(command.is_write | command.may_write, words.framed_len()) {
+            None => Flow::Later,
+            Some(Access::Denied) if command.is_write => self.fail(Error::DISK_FULL),
+            Some(access) => {
+                let (call, muted) = self.call(command, route, access);
+                self.run_or_route(call, route.target, words, muted)
             }
         }
+    }
+
+    /// Takes the request on. Also returns whether its reply is muted.
+    #[inline(always)]
+    fn call(&mut self, command: &'static Registered, route: Route, access: Access) -> (Call, bool) {
+        let (caller, muted) = (self.session.take_caller(), self.session.take_muted());
         let (client, protocol) = (&self.session.client, self.output.reply.protocol);
         let call = Call {
             command,
@@ -273,23 +334,31 @@ impl Dispatcher<'_> {
             protocol,
             first_key: route.first_key,
             ticket: route.may_block.then(|| Ticket::new(client.clone(), protocol)),
+            access,
+            caller,
+            session: None,
+            has_own_session: false,
             tag: Tag::new(client.id, *self.commands),
         };
-        let muted = self.session.take_muted();
         *self.commands += 1;
         self.last_command = Some(command.command.name);
         if command.is_bulky {
             self.weight += BULKY_WEIGHT;
         }
+        (call, muted)
+    }
 
-        if matches!(route.target, Target::Shard(shard) if shard == self.thread)
+    #[inline(always)]
+    fn run_or_route(&mut self, mut call: Call, target: Target, words: Words, muted: bool) -> Flow {
+        if matches!(target, Target::Shard(shard) if shard == self.thread)
             && self.own_shard().is_some()
             && let Some(shard) = &mut self.held
         {
             let reply = &mut self.output.reply;
             let start = reply.mark();
-            let ran =
-                shard.executor(self.engine, self.stamp, &mut self.errand).run(&call, words, reply);
+            let ran = shard
+                .executor(self.engine, self.stamp, &mut self.errand)
+                .run(&mut call, words, reply);
             self.rests_on = self.rests_on.max(ran.rests_on);
             if muted {
                 reply.rewind(start);
@@ -299,12 +368,21 @@ impl Dispatcher<'_> {
             self.blocked.insert(Blocked::new(ticket, muted)).add(*waiting);
             return Flow::Last;
         }
-        self.add_to_round(call, route.target, words, muted)
+        self.add_to_round(call, target, words, muted)
     }
 
     #[inline(always)]
     fn add_to_round(&mut self, call: Call, target: Target, words: Words, muted: bool) -> Flow {
-        let step = Step { connection: self.id, muted, may_block: call.ticket.is_some() };
+        let step = Step {
+            connection: self.id,
+            muted,
+            may_block: call.ticket.is_some(),
+            returns_session: call.has_own_session,
+        };
+        // Shards run their batches side by side, which the order of keyspace events would show.
+        if self.engine.node.hub.has_listeners() {
+            self.travel = Travel::Loan;
+        }
         *self.blocked = call.ticket.clone().map(|ticket| Blocked::new(ticket, muted));
         let round = self.rounds.open_round();
         match (target, self.travel) {
@@ -329,26 +407,56 @@ impl Dispatcher<'_> {
         if step.may_block { Flow::Last } else { Flow::Continue }
     }
 
-    /// Runs a command on the connection's own state, or reports an error, in its turn.
-    fn run_here(&mut self, command: Result<&'static Registered>, words: Words) -> Flow {
-        if self.travel != Travel::InPlace {
+    /// Runs a command on the connection's own state, in its turn.
+    fn run_here(&mut self, command: &'static Registered, words: Words) -> Flow {
+        let Run::Session(handler) = command.command.run else { unreachable!("routed here") };
+        if self.travel != Travel::InPlace && !command.command.has(Flag::Prompt) {
             return Flow::Later;
         }
-        let (node, session, reply) =
-            (&self.engine.node, &mut *self.session, &mut self.output.reply);
+        if !command.command.name.starts_with("client|") && !command.command.has(Flag::Prompt) {
+            // This is the next command that CLIENT CACHING spoke of.
+            self.session.take_caller();
+        }
+        self.session.now = self.stamp.time;
+        self.session.rests_on = self.rests_on.max(self.output.awaited_commit());
+        if command.command.has(Flag::NoScript) {
+            // It may describe the connection.
+            self.session.client.details().last_command = Some(command.command.name);
+            self.session.show();
+        }
+        let node = &self.engine.node;
+        self.answer_here(Some(command), |session, reply| {
+            handler(node, session, command.args(words), reply)
+        })
+    }
+
+    fn fail(&mut self, error: Error) -> Flow {
+        self.answer_here(None, |_, _| Err(error))
+    }
+
+    /// Writes a reply that needs no shard, behind those that are on their way.
+    fn answer_here(
+        &mut self,
+        command: Option<&'static Registered>,
+        answer: impl FnOnce(&mut Session, &mut Reply) -> Result,
+    ) -> Flow {
+        let (session, reply) = (&mut *self.session, &mut self.output.reply);
         let start = reply.mark();
         *self.commands += 1;
-        session.now = self.stamp.time;
-        respond(reply, |reply| {
-            let registered = command?;
-            let Run::Session(handler) = registered.command.run else { unreachable!("routed here") };
-            self.last_command = None;
-            session.client.details().last_command = Some(registered.command.name);
-            handler(node, session, registered.args(words), reply)
-        });
+        self.last_command = command.map(|found| found.command.name).or(self.last_command);
+        respond(reply, |reply| answer(session, reply));
         let muted = session.take_muted();
-        if muted {
+        if self.travel != Travel::InPlace {
+            let step =
+                Step { connection: self.id, muted, may_block: false, returns_session: false };
+            self.rounds.open_round().add_prompt(step, reply.between(&(start..reply.mark())));
             reply.rewind(start);
+            return Flow::Continue;
+        } else if muted {
+            reply.rewind(start);
+        }
+        if session.client.inbox.is_filled() {
+            self.rests_on = self.rests_on.max(session.client.inbox.take(reply));
         }
         *self.blocked = session.awaited.take().map(|ticket| Blocked::new(ticket, muted));
         if session.closing || self.blocked.is_some() { Flow::Last } else { Flow::Continue }
@@ -365,6 +473,11 @@ impl Dispatcher<'_> {
         }
         Flow::Later
     }
+}
+
+#[inline]
+fn is_ordinary(session: &Session, output: &Output) -> bool {
+    session.transaction.is_none() && !session.only_listens(output.reply.protocol)
 }
 
 /// A web page can make a browser post commands to a local port. Its request line or headers end

@@ -19,7 +19,8 @@ impl FrontEnd {
     pub(super) fn collect(&mut self, batch: Box<Batch>) {
         self.rounds.add_errand(batch.errand);
         let Some(mut round) = self.rounds.collect(batch) else { return };
-        let mut split_parts = round.split_parts.as_slice();
+        let (mut split_parts, mut prompt_replies) =
+            (&round.split_parts[..], &round.prompt_replies[..]);
         // A connection's steps lie together, since it joins a round once.
         for steps in round.steps.chunk_by(|(a, _), (b, _)| a.connection == b.connection) {
             let id = steps[0].0.connection;
@@ -32,6 +33,10 @@ impl FrontEnd {
                     Source::Part(part) => {
                         take_whole(part_mut(&mut round.parts, part), blocked, reply)
                     }
+                    Source::Prompt(bytes) => {
+                        reply.raw(prompt_replies.split_off(..bytes as usize).expect("recorded"));
+                        0
+                    }
                     Source::Split { merge, count } => {
                         let parts = split_parts.split_off(..count as usize).expect("recorded");
                         take_split(&mut round.parts, parts, merge, blocked, reply)
@@ -41,6 +46,12 @@ impl FrontEnd {
                 is_waiting = step.may_block && reply.mark() == start;
                 if step.muted {
                     reply.rewind(start);
+                }
+                if let (true, Source::Part(part)) = (step.returns_session, source) {
+                    connection.session = *part_mut(&mut round.parts, part).take_session();
+                    connection.session.is_nested = false;
+                    connection.session.show();
+                    reply.protocol = connection.session.client.protocol();
                 }
             }
 
@@ -56,6 +67,7 @@ impl FrontEnd {
                 self.attend(id);
             } else {
                 self.stop_waiting(id);
+                self.take_messages(id);
                 self.resume(id);
             }
             self.mark_changed(id);

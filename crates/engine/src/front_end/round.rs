@@ -29,12 +29,15 @@ pub(super) struct Step {
     pub(super) connection: ConnectionId,
     pub(super) muted: bool,
     pub(super) may_block: bool,
+    pub(super) returns_session: bool,
 }
 
 /// Where the reply of a step comes from.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     Part(u8),
+    /// The next this many bytes of the round's `prompt_replies`.
+    Prompt(u32),
     /// The next `count` entries of the round's `split_parts`.
     Split {
         merge: Merge,
@@ -47,6 +50,8 @@ pub(super) struct Round {
     pub(super) parts: Vec<Option<Box<Batch>>>,
     pub(super) steps: Vec<(Step, Source)>,
     pub(super) split_parts: Vec<u8>,
+    /// What the front end has answered itself, behind commands that are away.
+    pub(super) prompt_replies: Vec<u8>,
     batched: ShardSet,
     lent: ShardSet,
     away: usize,
@@ -56,11 +61,12 @@ pub(super) struct Round {
 
 impl Round {
     fn new(shard_count: usize) -> Self {
-        let (steps, split_parts, batched, lent, away, group) = Default::default();
+        let (steps, split_parts, prompt_replies, batched, lent, away, group) = Default::default();
         Self {
             parts: (0..=shard_count).map(|_| None).collect(),
             steps,
             split_parts,
+            prompt_replies,
             batched,
             lent,
             away,
@@ -85,7 +91,7 @@ impl Round {
         for position in range.positions() {
             let address = Address::of(words.at(position));
             let shard = address.slot.shard(self.loan_part());
-            let part = Call { first_key: Some((range.first as u32, address)), ..call.clone() };
+            let part = call.part((range.first as u32, address));
             self.batch(shard).push_part(part, words, range, position);
             self.split_parts.push(shard as u8);
         }
@@ -97,7 +103,12 @@ impl Round {
         self.steps.push((step, Source::Part(self.loan_part() as u8)));
     }
 
-    fn lend(&mut self, shards: ShardSet) -> &mut Batch {
+    pub(super) fn add_prompt(&mut self, step: Step, reply: &[u8]) {
+        self.prompt_replies.extend_from_slice(reply);
+        self.steps.push((step, Source::Prompt(reply.len() as u32)));
+    }
+
+    pub(super) fn lend(&mut self, shards: ShardSet) -> &mut Batch {
         let part = self.loan_part();
         self.lent.add(shards);
         self.parts[part].get_or_insert_default()
@@ -224,6 +235,7 @@ impl Rounds {
         if self.spare.len() < MAX_SPARE_ROUNDS {
             round.steps.clear();
             round.split_parts.clear();
+            round.prompt_replies.clear();
             round.parts.iter_mut().for_each(|part| drop(part.take_if(|batch| !batch.recycle())));
             self.spare.push(round);
         }

@@ -52,6 +52,18 @@ impl<const MIN: i64, const MAX: i64> Value for Between<MIN, MAX> {
     }
 }
 
+impl Value for commands::EventFlags {
+    const PLACEHOLDER: &str = "LETTERS";
+
+    fn parse(text: &str) -> Result<Self, String> {
+        Ok(text.parse()?)
+    }
+
+    fn show(&self) -> String {
+        self.to_string()
+    }
+}
+
 impl Value for PathBuf {
     const PLACEHOLDER: &str = "PATH";
 

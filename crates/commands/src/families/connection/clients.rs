@@ -113,22 +113,37 @@ fn set_replies(_: &Node, session: &mut Session, mut args: Args, reply: &mut Repl
 
 fn describe(client: &Client, now: Millis) -> String {
     let (details, seconds_since) = (client.details(), |time: Millis| (now - time).max(0) / 1000);
+    let (tracking, [channels, patterns, shard_channels]) =
+        (details.tracking.as_ref(), details.subscriptions);
+    let flags = [
+        (details.is_subscriber(), 'P'),
+        (details.queued.is_some(), 'x'),
+        (details.is_blocked(), 'b'),
+        (tracking.is_some(), 't'),
+        (tracking.is_some_and(|tracking| tracking.is_redirect_broken), 'R'),
+        (tracking.is_some_and(|tracking| !tracking.prefixes.is_empty()), 'B'),
+    ];
+    let flags: String =
+        flags.iter().filter(|(is_set, _)| *is_set).map(|(_, letter)| letter).collect();
     format!(
-        "id={} addr={} laddr={} name={} age={} idle={} flags={} db={} sub=0 psub=0 ssub=0 \
-         multi=-1 watch=0 qbuf={} omem={} cmd={} user=default redir=-1 resp={} lib-name={} \
-         lib-ver={} io-thread={} tot-cmds={}\n",
+        "id={} addr={} laddr={} name={} age={} idle={} flags={} db={} sub={channels} \
+         psub={patterns} ssub={shard_channels} multi={} watch={} qbuf={} omem={} cmd={} \
+         user=default redir={} resp={} lib-name={} lib-ver={} io-thread={} tot-cmds={}\n",
         client.id,
         client.endpoints.peer,
         client.endpoints.local,
         details.name,
         seconds_since(client.connected_at),
         seconds_since(client.active_at()),
-        if details.is_blocked() { 'b' } else { 'N' },
+        if flags.is_empty() { "N" } else { &flags },
         details.db,
+        details.queued.map_or(-1, |count| count as i64),
+        details.watched,
         details.input_bytes,
         details.output_bytes,
         details.last_command.unwrap_or("NULL"),
-        details.protocol as u8,
+        details.redirect(),
+        client.protocol() as u8,
         details.library_name,
         details.library_version,
         client.thread,
@@ -141,26 +156,28 @@ fn info(_: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-/// Whether a TYPE means ordinary clients, which are the only ones here.
-fn means_normal(word: &[u8]) -> Result<bool> {
+/// Keeps the clients of a TYPE.
+fn keep_type(clients: &mut Vec<Arc<Client>>, word: &[u8]) -> Result {
     let known =
-        ["normal", "master", "replica", "slave", "pubsub"].iter().find(|name| is(word, name));
+        ["normal", "master", "replica", "slave", "pubsub"].into_iter().find(|name| is(word, name));
     let known = known.ok_or_else(|| Error::quoting("ERR Unknown client type '{}'", &[word]))?;
-    Ok(*known == "normal")
-}
-
-fn find(node: &Node, id: i64) -> Option<Arc<Client>> {
-    node.clients.get(&(id as u64)).map(|client| client.clone())
+    clients.retain(|client| {
+        known == if client.details().is_subscriber() { "pubsub" } else { "normal" }
+    });
+    Ok(())
 }
 
 fn list(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
     let mut clients = Vec::new();
     if args.option("ID", 1) {
         while args.remaining() > 0 {
-            clients.extend(find(node, args.integer_or("ERR Invalid client ID")?));
+            clients.extend(node.client(args.integer_or("ERR Invalid client ID")? as u64));
         }
-    } else if !(args.remaining() == 2 && args.flag("TYPE")) || means_normal(args.bytes()?)? {
+    } else {
         clients = node.client_list();
+        if args.remaining() == 2 && args.flag("TYPE") {
+            keep_type(&mut clients, args.bytes()?)?;
+        }
     }
     args.finish()?;
     reply.verbatim(&clients.iter().map(|client| describe(client, session.now)).collect::<String>());
@@ -187,8 +204,7 @@ fn kill(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -
             };
             doomed.retain(|client| (session.now - client.connected_at) / 1000 >= age);
         } else if args.option("TYPE", 1) {
-            let is_normal = means_normal(args.bytes()?)?;
-            doomed.retain(|_| is_normal);
+            keep_type(&mut doomed, args.bytes()?)?;
         } else if args.option("USER", 1) {
             let user = args.bytes()?;
             super::log_in(user).map_err(|_| Error::quoting("ERR No such user '{}'", &[user]))?;
@@ -219,7 +235,8 @@ fn unblock(node: &Node, _: &mut Db, mut args: Args, reply: &mut Reply) -> Result
     let with_error = args.choice(&[("TIMEOUT", false), ("ERROR", true)]).unwrap_or(false);
     args.finish()
         .map_err(|_| Error::new("ERR CLIENT UNBLOCK reason should be TIMEOUT or ERROR"))?;
-    let ticket = find(node, crate::args::integer(id)?).and_then(|c| c.details().ticket.clone());
+    let ticket =
+        node.client(crate::args::integer(id)? as u64).and_then(|c| c.details().ticket.clone());
     let unblocked = ticket.is_some_and(|ticket| match with_error {
         true => {
             ticket.interrupt(|_| Err(Error::new("UNBLOCKED client unblocked via CLIENT UNBLOCK")))

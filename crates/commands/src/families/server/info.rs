@@ -7,7 +7,8 @@ use resp::Reply;
 
 use crate::args::is;
 use crate::command::{CLIENT_MERGES, ON_ALL_PRIMARIES, commands};
-use crate::{Args, Counter, Node, REDIS_VERSION, Result, Traffic};
+use crate::hub::Topic;
+use crate::{Args, Counter, Details, Node, REDIS_VERSION, Result, Traffic};
 
 commands! {
     /// Reports on the node, as `name:value` lines in sections.
@@ -81,8 +82,14 @@ fn server(node: &Node, db: &mut Db, lines: &mut Lines) {
 
 fn clients(node: &Node, _: &mut Db, lines: &mut Lines) {
     lines.add("connected_clients", node.clients.len());
-    let blocked = node.clients.iter().filter(|client| client.details().is_blocked());
-    lines.add("blocked_clients", blocked.count());
+    let clients = node.client_list();
+    let count = |test: fn(&Details) -> bool| {
+        clients.iter().filter(|client| test(&client.details())).count()
+    };
+    lines.add("blocked_clients", count(Details::is_blocked));
+    lines.add("tracking_clients", count(|details| details.tracking.is_some()));
+    lines.add("pubsub_clients", count(Details::is_subscriber));
+    lines.add("watching_clients", count(|details| details.watched > 0));
 }
 
 fn memory(_: &Node, _: &mut Db, lines: &mut Lines) {
@@ -102,6 +109,14 @@ fn stats(node: &Node, db: &mut Db, lines: &mut Lines) {
     lines.add("expired_keys", counters.iter().map(|c| c.expired_keys).sum::<u64>());
     lines.add("keyspace_hits", counters.iter().map(|c| c.hits).sum::<u64>());
     lines.add("keyspace_misses", counters.iter().map(|c| c.misses).sum::<u64>());
+    for (name, topic) in
+        ["pubsub_channels", "pubsub_patterns", "pubsubshard_channels"].iter().zip(Topic::ALL)
+    {
+        lines.add(name, node.hub.count_names(topic));
+    }
+    for (name, size) in ["keys", "items", "prefixes"].iter().zip(node.hub.tracker.sizes()) {
+        lines.add(format_args!("tracking_total_{name}"), size);
+    }
 }
 
 fn replication(_: &Node, _: &mut Db, lines: &mut Lines) {

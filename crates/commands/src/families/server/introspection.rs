@@ -45,12 +45,16 @@ const WIRE_FLAGS: &[(Flag, &str)] = &[
     (Flag::Readonly, "readonly"),
     (Flag::DenyOom, "denyoom"),
     (Flag::Admin, "admin"),
+    (Flag::PubSub, "pubsub"),
     (Flag::NoScript, "noscript"),
     (Flag::Blocking, "blocking"),
     (Flag::Loading, "loading"),
     (Flag::Stale, "stale"),
+    (Flag::SkipMonitor, "skip_monitor"),
+    (Flag::SkipSlowlog, "skip_slowlog"),
     (Flag::Fast, "fast"),
     (Flag::NoAuth, "no_auth"),
+    (Flag::NoMandatoryKeys, "no_mandatory_keys"),
     (Flag::NoAsyncLoading, "no_async_loading"),
     (Flag::NoMulti, "no_multi"),
     (Flag::AllowBusy, "allow_busy"),
@@ -74,7 +78,7 @@ fn categories(registered: &Registered) -> Vec<&'static str> {
     let (has, own) = (|flag| registered.command.has(flag), registered.category());
     let (leading, trailing) = match own {
         Some("@keyspace") => (own, None),
-        Some("@connection") => (None, own),
+        Some("@connection" | "@transaction" | "@scripting") => (None, own),
         _ => (None, None),
     };
     let in_order = [
@@ -243,7 +247,7 @@ fn keys(args: Args, reply: &mut Reply, with_access: bool) -> Result {
     let request = args.rest();
     let found = Registry::get().named_by(request);
     let command = found.map_err(|_| Error::new("ERR Invalid command specified"))?.command;
-    if command.keys.is_empty() {
+    if command.keys.iter().all(|spec| spec.access == crate::key_spec::NOT_KEY) {
         return Err(Error::new("ERR The command has no key arguments"));
     } else if !command.accepts(request.len()) {
         return Err(Error::new("ERR Invalid number of arguments specified for command"));

@@ -78,6 +78,7 @@ fn shutdown(node: &Node, session: &mut Session, mut args: Args, reply: &mut Repl
     match given {
         [false, false, false, false, true] => Err(Error::new("ERR No shutdown in progress.")),
         [true, true, ..] | [.., true] => Err(Error::SYNTAX),
+        [_, false, ..] if let Some(busy) = node.stalls.refusal() => Err(busy),
         [saves, skips, _, force, _] => {
             tracing::info!("stopping on SHUTDOWN");
             // Success has no reply: the connection just closes.
