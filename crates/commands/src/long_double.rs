@@ -43,7 +43,7 @@ impl LongDouble {
         let scaled = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
         let rounded =
             scaled.to_i128_r(i128::BITS as usize, Round::TowardPositive, &mut false).value;
-        rounded.max(i64::MIN.into()).try_into().ok()
+        rounded.try_into().ok()
     }
 
     /// Rounded to 17 decimals, with neither an exponent nor trailing zeros.
