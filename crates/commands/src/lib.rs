@@ -21,7 +21,6 @@ mod popping;
 mod reference;
 mod registry;
 mod scan;
-mod selection;
 pub mod selection;
 mod session;
 mod stalls;

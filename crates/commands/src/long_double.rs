@@ -41,6 +41,7 @@ impl LongDouble {
     /// A thousand times this, rounded up. `None` if that is above the range, and the lowest number if below.
     pub fn thousandths(self) -> Option<i64> {
         let scaled = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
+        let scaled = scaled.max(X87DoubleExtended::from_i128(i64::MIN.into()).value);
         let rounded =
             scaled.to_i128_r(i128::BITS as usize, Round::TowardPositive, &mut false).value;
         rounded.try_into().ok()
