@@ -10,6 +10,7 @@ mod list;
 mod map;
 mod pool;
 mod set;
+mod sorted_set;
 
 pub use collection::{Collection, View, reserve_snugly};
 pub use hash::{Hash, HashView};
@@ -18,3 +19,4 @@ pub use list::{End, List, ListView};
 pub use map::{Expiry, Field, LATEST_DEADLINE, Map, MapView};
 pub use pool::Pool;
 pub use set::{Set, SetView};
+pub use sorted_set::{Element, Elements, Extreme, SortedSet, SortedSetView};
