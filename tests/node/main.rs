@@ -13,6 +13,7 @@ mod order;
 mod process;
 mod protocol;
 mod settings;
+mod sorted_sets;
 mod stream_reads;
 #[path = "../support.rs"]
 mod support;

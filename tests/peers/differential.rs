@@ -8,6 +8,7 @@ mod introspection;
 mod keyspace;
 mod lists;
 mod malformed;
+mod sorted_sets;
 mod streams;
 
 use std::collections::VecDeque;

@@ -58,6 +58,8 @@ fn fill(server: &Server) {
             lines.push(format!("SADD texts:{len} {number}{text}"));
             lines.push(format!("HSET pairs:{len} {number} {}", number / 3));
             lines.push(format!("HSET fields:{len} f{number} {text}{number}"));
+            let score = [number as f64, number as f64 / 7.0, f64::INFINITY, -1e300][rng.usize(..4)];
+            lines.push(format!("ZADD scores:{len} {score:e} {number}{text}"));
         }
     }
     let mut client = server.client();

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod connection;
+mod geo;
 mod hashes;
 pub mod help;
 mod keys;
@@ -9,6 +10,7 @@ mod lists;
 mod pubsub;
 mod server;
 mod sets;
+mod sorted_sets;
 mod streams;
 mod strings;
 mod transactions;
@@ -33,6 +35,13 @@ pub const FAMILIES: &[Family] = &[
     Family { group: "list", title: "Lists", category: Some("@list"), commands: lists::ALL },
     Family { group: "hash", title: "Hashes", category: Some("@hash"), commands: hashes::ALL },
     Family { group: "set", title: "Sets", category: Some("@set"), commands: sets::ALL },
+    Family {
+        group: "sorted-set",
+        title: "Sorted sets",
+        category: Some("@sortedset"),
+        commands: sorted_sets::ALL,
+    },
+    Family { group: "geo", title: "Places", category: Some("@geo"), commands: geo::ALL },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
     Family {
         group: "transactions",

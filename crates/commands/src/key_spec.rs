@@ -21,6 +21,9 @@ pub enum Find {
     AllButLast,
     /// As many as the word at `count_at` says, right after it.
     Counted { count_at: usize, step: usize },
+    /// The word after the last `keyword`, if there is one from `earliest` on. Each of the keywords
+    /// that it is `among` is followed by a key, which may itself look like one.
+    AfterKeyword { keyword: &'static str, earliest: usize, among: &'static [&'static str] },
     /// The first half of what follows `STREAMS`, which comes at `earliest` or later.
     Streams { earliest: usize },
 }
@@ -84,6 +87,16 @@ impl Find {
                 let count = usize::try_from(resp::parse_integer(words.at(count_at))?).ok()?;
                 let fitting = (words.len() - count_at - 1) / step;
                 (1..=fitting).contains(&count).then(|| spaced(count_at + 1, count, step))
+            }
+            Self::AfterKeyword { keyword, earliest, among } => {
+                let (mut at, mut found) = (earliest, KeyRange::default());
+                while at + 1 < words.len() {
+                    if is(words.at(at), keyword) {
+                        found = spaced(at + 1, 1, 1);
+                    }
+                    at += 1 + usize::from(among.iter().any(|other| is(words.at(at), other)));
+                }
+                Some(found)
             }
             Self::Streams { .. } => locate_streams(words),
         }

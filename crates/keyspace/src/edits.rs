@@ -3,6 +3,7 @@
 mod hash;
 mod list;
 mod set;
+mod sorted_set;
 
 use resp::{Words, WordsBuf};
 use values::{Collection, Item};
@@ -10,6 +11,7 @@ use values::{Collection, Item};
 pub use hash::HashEffect;
 pub use list::ListEffect;
 pub use set::SetEffect;
+pub use sorted_set::{AddRule, Scores, SortedSetEffect};
 
 use crate::{Effect, Event, Kind};
 

@@ -24,4 +24,5 @@ pub enum Effect<'a> {
     Hash(crate::HashEffect<'a>),
     /// Changes a set.
     Members(crate::SetEffect<'a>),
+    SortedSet(crate::SortedSetEffect<'a>),
 }

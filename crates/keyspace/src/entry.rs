@@ -162,6 +162,7 @@ impl<'a> Entry<'a> {
             Effect::List(effect) => self.edit(effect),
             Effect::Hash(effect) => self.edit(effect),
             Effect::Members(effect) => self.edit(effect),
+            Effect::SortedSet(effect) => self.edit(effect),
             _ => unreachable!("`apply` has done it"),
         };
         counted.expect("the effect suits the key");

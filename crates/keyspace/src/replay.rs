@@ -94,6 +94,7 @@ impl Effect<'_> {
             Self::List(effect) => entry.admits(*effect),
             Self::Hash(effect) => entry.admits(*effect),
             Self::Members(effect) => entry.admits(*effect),
+            Self::SortedSet(effect) => entry.admits(*effect),
         }
     }
 }

@@ -177,6 +177,7 @@ kinds! {
     1 List "list" ListEffect
     2 Hash "hash" HashEffect
     3 Set "set" SetEffect as Members
+    4 SortedSet "zset" SortedSetEffect
 }
 
 pub(crate) fn store_string(bytes: &[u8]) -> Stored<'_, Object> {

@@ -42,7 +42,7 @@ impl<'a> Input<'a> {
     }
 
     #[inline]
-    fn take(&mut self, count: usize) -> Result<&[u8]> {
+    pub(crate) fn take(&mut self, count: usize) -> Result<&[u8]> {
         if self.buffer.len() - self.used < count {
             self.refill(count)?;
         }

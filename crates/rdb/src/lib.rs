@@ -16,6 +16,7 @@ mod output;
 pub mod payload;
 mod save;
 mod set;
+mod sorted_set;
 mod stream;
 mod value;
 mod ziplist;

@@ -8,7 +8,7 @@ use crate::error::{Problem, Result, quote};
 use crate::input::Input;
 use crate::output::Output;
 use crate::stream::{self as streams, Layout};
-use crate::{Dialect, Losses, hash, list, set};
+use crate::{Dialect, Losses, hash, list, set, sorted_set};
 
 const STRING: u8 = 0;
 const WRITTEN_STREAM: u8 = 21;
@@ -20,6 +20,7 @@ pub enum Decoded<'a> {
     List(values::List),
     Hash(values::Hash),
     Set(values::Set),
+    SortedSet(values::SortedSet),
 }
 
 impl Decoded<'_> {
@@ -30,6 +31,7 @@ impl Decoded<'_> {
             Self::List(list) => list.view().is_empty(),
             Self::Hash(hash) => hash.view().is_empty(),
             Self::Set(set) => set.view().is_empty(),
+            Self::SortedSet(set) => set.view().is_empty(),
         }
     }
 
@@ -42,6 +44,7 @@ impl Decoded<'_> {
             Self::List(list) => entry.restore(&list, deadline),
             Self::Hash(hash) => entry.restore(&hash, deadline),
             Self::Set(set) => entry.restore(&set, deadline),
+            Self::SortedSet(set) => entry.restore(&set, deadline),
         }
     }
 }
@@ -69,7 +72,9 @@ pub(crate) fn read<'a>(
         (set::PLAIN | set::INTSET | set::LISTPACK, _) => {
             return set::read(input, kind, buffer).map(Decoded::Set);
         }
-        (3 | 5 | 12 | 17, _) => return unsupported("a sorted set"),
+        _ if sorted_set::KINDS.contains(&kind) => {
+            return sorted_set::read(input, kind, buffer).map(Decoded::SortedSet);
+        }
         _ if let Some(encoding) = hash::Encoding::of(kind, dialect) => {
             return hash::read(input, encoding, buffer).map(Decoded::Hash);
         }
@@ -87,6 +92,7 @@ pub(crate) fn kind(value: Value) -> u8 {
         Value::List(_) => list::PLAIN,
         Value::Hash(_) => hash::PLAIN,
         Value::Set(_) => set::PLAIN,
+        Value::SortedSet(_) => sorted_set::PLAIN,
     }
 }
 
@@ -97,6 +103,7 @@ pub(crate) fn write(output: &mut Output, value: Value) {
         Value::List(items) => list::write(output, items),
         Value::Hash(fields) => hash::write(output, fields),
         Value::Set(members) => set::write(output, members),
+        Value::SortedSet(members) => sorted_set::write(output, members),
     }
 }
 

@@ -2,8 +2,8 @@
 
 use resp::Frame;
 
-/// A set's members, or a hash's fields with their values and deadlines, sorted. `None` for a key
-/// of another type. `call` runs a request in RESP2.
+/// A set's members, a sorted set's with their scores, or a hash's fields with their values and
+/// deadlines, sorted. `None` for a key of another type. `call` runs a request in RESP2.
 pub fn sorted_contents(key: &[u8], mut call: impl FnMut(&[&[u8]]) -> Frame) -> Option<Frame> {
     let mut elements = match call(&[b"TYPE", key]).to_string().as_str() {
         "set" => call(&[b"SMEMBERS", key]).items().to_vec(),
@@ -18,6 +18,13 @@ pub fn sorted_contents(key: &[u8], mut call: impl FnMut(&[&[u8]]) -> Frame) -> O
             let deadlines = call(&request);
             let fields = all.items().chunks(2).zip(deadlines.items().chunks(1));
             fields.map(|(pair, deadline)| Frame::Array([pair, deadline].concat())).collect()
+        }
+        // Servers may spell one score in different ways.
+        "zset" => {
+            let all = call(&[b"ZRANGE", key, b"0", b"-1", b"WITHSCORES"]);
+            let score = |text: &Frame| text.as_text().unwrap().parse::<f64>().unwrap().to_string();
+            let element = |pair: &[Frame]| vec![pair[0].clone(), Frame::Double(score(&pair[1]))];
+            return Some(Frame::Array(all.items().chunks(2).flat_map(element).collect()));
         }
         _ => return None,
     };

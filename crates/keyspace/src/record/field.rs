@@ -12,6 +12,8 @@ use stream::{
     Threshold, Token, TokenWindow, Trim, Visit, varint,
 };
 
+use crate::{AddRule, Scores};
+
 /// Holds the one list that a decoded effect may borrow. Reusing it spares an allocation.
 #[derive(Default)]
 pub struct Scratch {
@@ -19,6 +21,7 @@ pub struct Scratch {
     ids: Vec<EntryId>,
     claims: Vec<Claim>,
     pending: Vec<Pending>,
+    scores: Vec<f64>,
 }
 
 pub(super) struct Input<'a> {
@@ -244,6 +247,65 @@ impl Field<'_> for values::End {
 
     fn show(&self, f: &mut Formatter) -> fmt::Result {
         f.write_str(if *self == Self::Back { " RIGHT" } else { " LEFT" })
+    }
+}
+
+/// Its bytes in reverse, as a number. That puts a round score's zeros where they take no room.
+impl Field<'_> for f64 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        self.to_bits().swap_bytes().put(out);
+    }
+
+    #[inline]
+    fn take(input: &mut Input) -> Option<Self> {
+        u64::take(input).map(|reversed| Self::from_bits(reversed.swap_bytes()))
+    }
+
+    fn show(&self, f: &mut Formatter) -> fmt::Result {
+        resp::DoubleBuffer::new().format(*self).show(f)
+    }
+}
+
+impl Field<'_> for AddRule {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        self.0.put(out);
+    }
+
+    fn take(input: &mut Input) -> Option<Self> {
+        u8::take(input).map(Self)
+    }
+
+    fn show(&self, f: &mut Formatter) -> fmt::Result {
+        let mut parts = Self::KEYWORDS.iter().filter(|(_, part)| self.and(*part) == *self);
+        parts.try_for_each(|(keyword, _)| write!(f, " {keyword}"))
+    }
+}
+
+impl<'a> Field<'a> for Scores<'a> {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        self.scores.len().put(out);
+        for (score, member) in self.iter() {
+            score.put(out);
+            member.put(out);
+        }
+    }
+
+    fn take(input: &mut Input<'a>) -> Option<Self> {
+        let Scratch { scores, words, .. } = input.scratch.take()?;
+        scores.clear();
+        words.clear();
+        for _ in 0..usize::take(input)? {
+            scores.push(Field::take(input)?);
+            words.push(Field::take(input)?);
+        }
+        Some(Self { scores, words: words.words(), group_len: 1 })
+    }
+
+    fn show(&self, f: &mut Formatter) -> fmt::Result {
+        self.iter().try_for_each(|(score, member)| score.show(f).and_then(|()| member.show(f)))
     }
 }
 

@@ -81,6 +81,7 @@ macro_rules! shape {
     (list $($effect:tt)*) => { shape!(key Effect::List(crate::ListEffect::$($effect)*)) };
     (hash $($effect:tt)*) => { shape!(key Effect::Hash(crate::HashEffect::$($effect)*)) };
     (set $($effect:tt)*) => { shape!(key Effect::Members(crate::SetEffect::$($effect)*)) };
+    (sorted $($effect:tt)*) => { shape!(key Effect::SortedSet(crate::SortedSetEffect::$($effect)*)) };
     ($($change:tt)*) => { $($change)* };
 }
 
@@ -140,4 +141,8 @@ forms! {
 
     96 "SADD" [members ""] (set Add(members))
     97 "SREM" [members ""] (set Remove(members))
+
+    112 "ZADD" [rule "", scores ""] (sorted Add(rule, scores))
+    113 "ZREM" [members ""] (sorted Remove(members))
+    114 "ZREMRANGEBYRANK" [first "", count "COUNT"] (sorted RemoveRanks { first, count })
 }

@@ -7,7 +7,8 @@
 use collections::prefetch;
 use triomphe::Arc;
 
-use super::shelf::{COUNTER_BYTES, LeafId, allocation_size};
+use super::shelf::{COUNTER_BYTES, LeafId};
+use crate::collection::snug_size;
 
 const FANOUT_BITS: u32 = 4;
 const FANOUT: usize = 1 << FANOUT_BITS;
@@ -55,7 +56,7 @@ enum Node {
 /// Which of `choices` a position belongs to, once `used_bits` of it have led there.
 #[inline]
 fn pick(position: u32, used_bits: u32, choices: usize) -> usize {
-    (u64::from(position << used_bits) * choices as u64 >> 32) as usize
+    ((u64::from(position << used_bits) * choices as u64) >> 32) as usize
 }
 
 #[inline]
@@ -96,7 +97,7 @@ impl Default for Index {
 impl Index {
     /// A segment that `len` entries will fill to at most a half.
     fn empty_segment(len: usize) -> Self {
-        let bytes = allocation_size(COUNTER_BYTES + MIN_SLOTS.max(len * 2) * size_of::<Entry>());
+        let bytes = snug_size(COUNTER_BYTES + MIN_SLOTS.max(len * 2) * size_of::<Entry>());
         let slots = (bytes - COUNTER_BYTES) / size_of::<Entry>();
         Self { len, node: Node::Segment(std::iter::repeat_n(Entry::VACANT, slots).collect()) }
     }

@@ -9,6 +9,7 @@ use triomphe::Arc;
 
 use super::element::Encoded;
 use super::run::{self, Run, Spot};
+use crate::collection::snug_size;
 
 const FANOUT_BITS: u32 = 5;
 const FANOUT: usize = 1 << FANOUT_BITS;
@@ -28,7 +29,7 @@ pub(super) struct Leaf {
 
 impl Leaf {
     pub(super) fn with_room(bytes: usize) -> Self {
-        let bytes = allocation_size(COUNTER_BYTES + bytes) - COUNTER_BYTES;
+        let bytes = snug_size(COUNTER_BYTES + bytes) - COUNTER_BYTES;
         Self { room: std::iter::repeat_n(0, bytes).collect(), len: 0 }
     }
 
@@ -78,11 +79,6 @@ impl Leaf {
         moved.room_mut(self.len).copy_from_slice(&self.room[..self.len]);
         *self = moved;
     }
-}
-
-/// Allocators round up to four sizes for each doubling.
-pub(super) fn allocation_size(bytes: usize) -> usize {
-    bytes.next_multiple_of(16.max((1 << bytes.ilog2()) / 4))
 }
 
 #[derive(Clone, Default)]

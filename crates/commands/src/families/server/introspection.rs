@@ -138,7 +138,8 @@ fn reply_info(reply: &mut Reply, registered: &Registered) {
     reply.integer(command.arity.into());
     let flags = WIRE_FLAGS.iter().filter(|(flag, _)| command.has(*flag)).map(|&(_, name)| name);
     status_set(reply, flags.chain(fixed.is_none().then_some("movablekeys")));
-    fixed.unwrap_or_default().into_iter().for_each(|number| reply.integer(number));
+    let leading = command.keys.first().and_then(position).map(|first| [first, first, 1]);
+    fixed.or(leading).unwrap_or_default().into_iter().for_each(|number| reply.integer(number));
     status_set(reply, categories(registered).into_iter());
     let tips = registered.tips();
     reply.set(tips.len());
@@ -156,7 +157,9 @@ fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
     let range =
         |last, step, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
     let (begin, (kind, numbers)) = match spec.find {
-        Find::At(position) => (position, range(0, 1, 0)),
+        Find::At(position) | Find::AfterKeyword { earliest: position, .. } => {
+            (position, range(0, 1, 0))
+        }
         Find::Rest { first, step } => (first, range(-1, step as i64, 0)),
         Find::AllButLast => (1, range(-2, 1, 0)),
         Find::Streams { earliest } => (earliest, range(-1, 1, 2)),
@@ -173,9 +176,14 @@ fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
     reply.map(3);
     reply.bulk("flags");
     status_set(reply, spec.access.split(' '));
-    if let Find::Streams { .. } = spec.find {
+    let keyword = match spec.find {
+        Find::Streams { .. } => Some("STREAMS"),
+        Find::AfterKeyword { keyword, .. } => Some(keyword),
+        _ => None,
+    };
+    if let Some(keyword) = keyword {
         open(reply, "begin_search", "keyword", 2);
-        ["keyword", "STREAMS", "startfrom"].iter().for_each(|word| reply.bulk(word));
+        ["keyword", keyword, "startfrom"].iter().for_each(|word| reply.bulk(word));
     } else {
         open(reply, "begin_search", "index", 1);
         reply.bulk("index");
