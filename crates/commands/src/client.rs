@@ -43,6 +43,8 @@ pub struct Details {
     pub watched: usize,
     pub subscriptions: [usize; 3],
     pub tracking: Option<Tracking>,
+    pub is_spared: bool,
+    pub leaves_no_trace: bool,
     pub last_command: Option<&'static str>,
     pub commands: u64,
     pub input_bytes: usize,

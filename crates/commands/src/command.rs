@@ -68,7 +68,7 @@ pub enum Run {
     Data(fn(&mut Db, Args, &mut Reply) -> Result),
     /// As `Data`, but may return what to wait for instead of replying.
     Blocking(fn(&mut Db, Args, &mut Reply) -> Result<Option<Wait>>),
-    /// Looks at the node and at every shard, at one point of the order.
+    /// As `Data`, and looks at the node too.
     Node(fn(&Node, &mut Db, Args, &mut Reply) -> Result),
     /// Runs in the front end, once the connection's earlier commands are done.
     Session(fn(&Node, &mut Session, Args, &mut Reply) -> Result),

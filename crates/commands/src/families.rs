@@ -1,10 +1,12 @@
 //! The command families.
 
+mod bitmaps;
 mod cluster;
 mod connection;
 mod geo;
 mod hashes;
 pub mod help;
+mod hyperloglog;
 mod keys;
 mod lists;
 mod pubsub;
@@ -42,6 +44,13 @@ pub const FAMILIES: &[Family] = &[
         commands: sorted_sets::ALL,
     },
     Family { group: "geo", title: "Places", category: Some("@geo"), commands: geo::ALL },
+    Family { group: "bitmap", title: "Bitmaps", category: Some("@bitmap"), commands: bitmaps::ALL },
+    Family {
+        group: "hyperloglog",
+        title: "HyperLogLog",
+        category: Some("@hyperloglog"),
+        commands: hyperloglog::ALL,
+    },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
     Family {
         group: "transactions",
@@ -49,7 +58,7 @@ pub const FAMILIES: &[Family] = &[
         category: Some("@transaction"),
         commands: transactions::ALL,
     },
-    Family { group: "pubsub", title: "Pub/sub", category: Some("@pubsub"), commands: pubsub::ALL },
+    Family { group: "pubsub", title: "Pub/sub", category: None, commands: pubsub::ALL },
     Family {
         group: "connection",
         title: "Connections",

@@ -10,7 +10,7 @@ const DECIMALS: usize = 17;
 /// The exponent field of a number whose 64-bit significand is an integer.
 const INTEGER_EXPONENT: i32 = 16383 + 63;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct LongDouble(X87DoubleExtended);
 
 impl LongDouble {
@@ -20,7 +20,8 @@ impl LongDouble {
         let mut text = text.to_ascii_lowercase();
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(&text);
         if matches!(unsigned, "inf" | "infinity") {
-            return Some(Self(X87DoubleExtended::INFINITY));
+            let infinity = X87DoubleExtended::INFINITY;
+            return Some(Self(if text.starts_with('-') { -infinity } else { infinity }));
         }
         // The library is more lenient than C about missing digits, and stricter about hex.
         match unsigned.strip_prefix("0x") {
@@ -33,6 +34,14 @@ impl LongDouble {
         (parsed.value.is_finite() && !underflows).then_some(Self(parsed.value))
     }
 
+    pub fn largest() -> Self {
+        Self(X87DoubleExtended::largest())
+    }
+
+    pub fn negated(self) -> Self {
+        Self(-self.0)
+    }
+
     /// `None` if the sum is infinite or not a number.
     pub fn checked_add(self, other: Self) -> Option<Self> {
         Some((self.0 + other.0).value).filter(|sum| sum.is_finite()).map(Self)
@@ -41,10 +50,9 @@ impl LongDouble {
     /// A thousand times this, rounded up. `None` if that is above the range, and the lowest number if below.
     pub fn thousandths(self) -> Option<i64> {
         let scaled = (self.0 * X87DoubleExtended::from_u128(1000).value).value;
-        let scaled = scaled.max(X87DoubleExtended::from_i128(i64::MIN.into()).value);
         let rounded =
             scaled.to_i128_r(i128::BITS as usize, Round::TowardPositive, &mut false).value;
-        rounded.try_into().ok()
+        rounded.max(i64::MIN.into()).try_into().ok()
     }
 
     /// Rounded to 17 decimals, with neither an exponent nor trailing zeros.

@@ -15,6 +15,12 @@ pub enum Effect<'a> {
         offset: usize,
         bytes: &'a [u8],
     },
+    /// Puts bytes in place of some that a string has.
+    Splice {
+        offset: usize,
+        removed: usize,
+        bytes: &'a [u8],
+    },
     /// Sets or clears the deadline of an existing key.
     Expire(Option<Millis>),
     Delete,

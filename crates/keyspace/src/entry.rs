@@ -4,10 +4,11 @@ mod announce;
 mod collection;
 mod fields;
 mod store;
+mod string;
 
 use std::sync::Arc as Shared;
 
-use collections::{KeyHash, MAX_INLINE_BYTES, Place, Record, Stored};
+use collections::{KeyHash, Place, Record, Stored};
 use stream::Stream;
 use triomphe::Arc;
 
@@ -19,6 +20,7 @@ use crate::{
     event,
 };
 pub(crate) use store::Detached;
+use string::{overwrite, splice};
 
 /// The key holds another type than the command works on.
 #[derive(Debug, PartialEq, Eq)]
@@ -137,8 +139,12 @@ impl<'a> Entry<'a> {
                 event!(STRING "set")
             }
             Effect::Overwrite { offset, bytes } => {
-                self.overwrite(offset, bytes);
+                self.change_string(|text| overwrite(text, offset, bytes));
                 event!(STRING "setrange")
+            }
+            Effect::Splice { offset, removed, bytes } => {
+                self.change_string(|text| splice(text, offset..offset + removed, bytes));
+                Event::SILENT
             }
             Effect::Expire(deadline) => {
                 let (value, _) = self.copy().expect("only an existing key gets a deadline");
@@ -166,6 +172,12 @@ impl<'a> Entry<'a> {
             _ => unreachable!("`apply` has done it"),
         };
         counted.expect("the effect suits the key");
+    }
+
+    /// Returns whether there was anything to delete.
+    #[inline]
+    pub fn delete(&mut self) -> bool {
+        self.exists().then(|| self.apply(Effect::Delete)).is_some()
     }
 
     /// As [`apply`](Self::apply), and returns what the effect counts.
@@ -224,28 +236,6 @@ impl<'a> Entry<'a> {
     fn record(&self) -> Option<Record<'_, Object>> {
         let place = self.place?;
         Some(self.keyspace.databases[self.db].table(self.slot)?.at(place))
-    }
-
-    fn overwrite(&mut self, offset: usize, bytes: &[u8]) {
-        let write = |target: &mut Vec<u8>| {
-            target.resize(target.len().max(offset), 0);
-            let (over, beyond) = bytes.split_at(bytes.len().min(target.len() - offset));
-            target[offset..offset + over.len()].copy_from_slice(over);
-            target.extend_from_slice(beyond);
-        };
-        if let Some(Object::String(long)) = self.object_mut() {
-            let old_len = long.len();
-            write(Arc::make_mut(long));
-            let len = long.len();
-            return self.resize(old_len, len);
-        }
-        let mut text = self.string().expect("a string").map_or_else(Vec::new, |text| text.to_vec());
-        write(&mut text);
-        if text.len() <= MAX_INLINE_BYTES {
-            self.store(Stored::Inline(&text), self.deadline());
-        } else {
-            self.store(Stored::Object(Object::String(Arc::new(text))), self.deadline());
-        }
     }
 
     #[inline]

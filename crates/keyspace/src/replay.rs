@@ -85,6 +85,10 @@ impl Effect<'_> {
             Self::Overwrite { offset, bytes } => {
                 entry.string().is_ok() && offset.saturating_add(bytes.len()) <= MAX_BULK_BYTES
             }
+            Self::Splice { offset, removed, bytes } => entry.string().is_ok_and(|text| {
+                let kept = text.and_then(|text| text.len().checked_sub(*removed));
+                kept.is_some_and(|kept| *offset <= kept && kept + bytes.len() <= MAX_BULK_BYTES)
+            }),
             Self::Expire(_) => entry.exists(),
             Self::Stream(effect) => match entry.stream() {
                 Ok(Some(stream)) => effect.fits(stream),

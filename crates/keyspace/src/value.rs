@@ -123,6 +123,14 @@ macro_rules! kinds {
                 }
             }
 
+            /// Whether it is a collection that is small enough to be one run of bytes.
+            pub fn is_packed(self) -> bool {
+                match self {
+                    Self::String(_) | Self::Stream(_) => false,
+                    $(Self::$kind(view) => values::$kind::from_view(view).packed().is_some(),)*
+                }
+            }
+
             /// The effects that build a collection.
             pub(crate) fn collection_pieces(self, emit: &mut dyn FnMut(Effect)) {
                 match self {
@@ -207,14 +215,21 @@ pub enum Text<'a> {
     Long(&'a SharedBytes),
 }
 
+impl<'a> Text<'a> {
+    #[inline]
+    pub fn as_bytes(self) -> &'a [u8] {
+        match self {
+            Self::Short(bytes) => bytes,
+            Self::Long(bytes) => bytes,
+        }
+    }
+}
+
 impl Deref for Text<'_> {
     type Target = [u8];
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match self {
-            Self::Short(bytes) => bytes,
-            Self::Long(bytes) => bytes,
-        }
+        self.as_bytes()
     }
 }

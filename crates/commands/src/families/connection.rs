@@ -3,9 +3,9 @@
 mod caching;
 mod clients;
 
-use keyspace::DATABASE_COUNT;
 use resp::{Protocol, Reply};
 
+use super::keys::databases;
 use crate::command::{ALL_MUST_SUCCEED, ON_ALL_PRIMARIES, commands};
 use crate::{Args, Command, Error, Node, REDIS_VERSION, Replies, Result, Session};
 
@@ -129,13 +129,11 @@ fn log_in(user: &[u8]) -> Result {
 }
 
 fn select(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
-    let not_32_bits = "ERR value is out of range, value must between -2147483648 and 2147483647";
-    let index = i32::try_from(args.integer()?).map_err(|_| Error::new(not_32_bits))?;
-    if node.topology.is_some() && index != 0 {
-        return Err(Error::new("ERR SELECT is not allowed in cluster mode"));
+    let number = databases::number(&mut args)?;
+    if number != 0 {
+        databases::refuse_in_cluster(node, "SELECT")?;
     }
-    let index = usize::try_from(index).ok().filter(|&index| index < DATABASE_COUNT);
-    session.db = index.ok_or(Error::new("ERR DB index is out of range"))?;
+    session.db = databases::index(number)?;
     reply.ok();
     Ok(())
 }
@@ -148,7 +146,8 @@ fn reset(node: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Resu
     (session.db, session.replies, reply.protocol) = (0, Replies::On, Protocol::Resp2);
     session.withdraw(node);
     session.client.set_protocol(Protocol::Resp2);
-    session.client.details().name.clear();
+    let mut details = session.client.details();
+    (details.name, details.is_spared, details.leaves_no_trace) = Default::default();
     reply.status("RESET");
     Ok(())
 }

@@ -1,18 +1,26 @@
 //! Commands on keys of any type.
 
+pub mod databases;
 mod deadlines;
+mod object;
 mod payloads;
 mod search;
 
-use keyspace::{Db, Effect};
+use keyspace::Db;
 use resp::Reply;
 
 use crate::command::{ALL_MUST_SUCCEED, ON_ALL_PRIMARIES, commands};
 use crate::key_spec::{every, key};
 use crate::{Args, Command, Error, Result};
 
-pub const ALL: &[&[Command]] =
-    &[COMMANDS, deadlines::COMMANDS, search::COMMANDS, payloads::COMMANDS];
+pub const ALL: &[&[Command]] = &[
+    COMMANDS,
+    deadlines::COMMANDS,
+    search::COMMANDS,
+    payloads::COMMANDS,
+    databases::COMMANDS,
+    object::COMMANDS,
+];
 
 commands! {
     /// Deletes keys, and returns how many there were. Large values are freed in the background.
@@ -80,15 +88,7 @@ commands! {
 }
 
 fn del(db: &mut Db, args: Args, reply: &mut Reply) -> Result {
-    let mut deleted = 0;
-    for key in args {
-        let mut entry = db.entry(key);
-        if entry.exists() {
-            entry.apply(Effect::Delete);
-            deleted += 1;
-        }
-    }
-    reply.count(deleted);
+    reply.count(args.filter(|key| db.entry(key).delete()).count());
     Ok(())
 }
 

@@ -42,6 +42,9 @@ commands! {
         run: Node(reset_counters),
     }
 
+    /// Draws the shards, and names the release.
+    "lolwut" "[VERSION version]" { arity: -1, flags: [Readonly, Fast], run: Session(lolwut) }
+
     /// Returns the node's clock, as Unix seconds and microseconds.
     "time" "" { arity: 1, flags: [Loading, Stale, Fast], run: Session(time) }
 }
@@ -79,6 +82,13 @@ fn reset_counters(node: &Node, db: &mut Db, _: Args, reply: &mut Reply) -> Resul
         info::TRAFFIC.iter().for_each(|(_, counter)| counter(traffic).reset());
     }
     reply.ok();
+    Ok(())
+}
+
+fn lolwut(node: &Node, _: &mut Session, _: Args, reply: &mut Reply) -> Result {
+    let lane = |shard: usize| format!("{}>\n", "~-"[shard % 2..][..1].repeat(24 + shard * 7 % 16));
+    let lanes: String = (0..node.shard_count()).map(lane).collect();
+    reply.verbatim(&format!("{lanes}Slotstream ver. {}\n", env!("CARGO_PKG_VERSION")));
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Commands on strings.
 
+mod bounded;
+mod compare;
 mod counters;
 mod get;
 mod lcs;
@@ -10,7 +12,14 @@ use resp::{Deferred, Reply};
 
 use crate::Command;
 
-pub const ALL: &[&[Command]] = &[set::COMMANDS, get::COMMANDS, counters::COMMANDS, lcs::COMMANDS];
+pub const ALL: &[&[Command]] = &[
+    set::COMMANDS,
+    get::COMMANDS,
+    counters::COMMANDS,
+    bounded::COMMANDS,
+    compare::COMMANDS,
+    lcs::COMMANDS,
+];
 
 /// A value of this size is sent from where it is stored, a piece at a time.
 const PIECE_BYTES: usize = 64 << 10;

@@ -6,7 +6,7 @@ use values::{Collection, View};
 
 use super::{Entry, WrongType};
 use crate::timers::Chore;
-use crate::{Edit, Effect, Event, Kind, Millis, Value};
+use crate::{Edit, Event, Kind, Millis, Value};
 
 /// Room for a collection from a record to grow in, so that editing it allocates nothing.
 const SCRATCH_BYTES: usize = 1 << 10;
@@ -85,9 +85,9 @@ impl Entry<'_> {
     pub fn restore<T: Kind>(&mut self, collection: &T, deadline: Option<Millis>) {
         if !collection.view().is_empty() {
             self.restore_stored(stored(collection), deadline);
-        } else if self.exists() {
+        } else {
             self.rename_event(Event::DEL);
-            self.apply(Effect::Delete);
+            self.delete();
         }
     }
 

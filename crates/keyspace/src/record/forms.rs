@@ -96,6 +96,7 @@ forms! {
     8 "COPY" [to "", db "DB"] (Change::Copy(to, db))
     9 "SWAPDB" [other ""] (Change::Swap(other))
     10 "FUNCTION" [source "LOAD"] (Change::Library(source))
+    11 "SPLICE" [offset "", removed "REMOVE", bytes ""] (key Effect::Splice { offset, removed, bytes })
 
     16 "XADD" [token "IDMP", trim "", id "", fields ""] (stream S::Append { id, fields, token, trim })
     17 "XTRIM" [trim ""] (stream S::Trim(trim))

@@ -40,6 +40,20 @@ commands! {
         arity: 3, flags: [NoScript, Loading, Stale], run: Session(set_replies)
     }
 
+    /// Spares this connection from eviction. No connection is ever evicted, so it only shows as a flag.
+    "client|no-evict" "<ON | OFF>" {
+        arity: 3,
+        flags: [Admin, NoScript, Loading, Stale],
+        run: Session(|_, session, args, reply| switch(&mut session.client.details().is_spared, args, reply)),
+    }
+
+    /// Keeps this connection from changing access times. Keys have none, so it only shows as a flag.
+    "client|no-touch" "<ON | OFF>" {
+        arity: 3,
+        flags: [NoScript, Loading, Stale],
+        run: Session(|_, session, args, reply| switch(&mut session.client.details().leaves_no_trace, args, reply)),
+    }
+
     /// Describes this connection.
     "client|info" "" { arity: 2, flags: [NoScript, Loading, Stale], run: Session(info) }
 
@@ -111,6 +125,12 @@ fn set_replies(_: &Node, session: &mut Session, mut args: Args, reply: &mut Repl
     Ok(())
 }
 
+fn switch(flag: &mut bool, mut args: Args, reply: &mut Reply) -> Result {
+    *flag = args.choice(&[("ON", true), ("OFF", false)]).ok_or(Error::SYNTAX)?;
+    reply.ok();
+    Ok(())
+}
+
 fn describe(client: &Client, now: Millis) -> String {
     let (details, seconds_since) = (client.details(), |time: Millis| (now - time).max(0) / 1000);
     let (tracking, [channels, patterns, shard_channels]) =
@@ -122,6 +142,8 @@ fn describe(client: &Client, now: Millis) -> String {
         (tracking.is_some(), 't'),
         (tracking.is_some_and(|tracking| tracking.is_redirect_broken), 'R'),
         (tracking.is_some_and(|tracking| !tracking.prefixes.is_empty()), 'B'),
+        (details.is_spared, 'e'),
+        (details.leaves_no_trace, 'T'),
     ];
     let flags: String =
         flags.iter().filter(|(is_set, _)| *is_set).map(|(_, letter)| letter).collect();

@@ -1,6 +1,6 @@
 //! Values as bytes that another server can take.
 
-use keyspace::{Db, Effect};
+use keyspace::Db;
 use rdb::Problem;
 use rdb::payload::{self, Payload};
 use resp::Reply;
@@ -85,8 +85,8 @@ fn restore(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     })?;
     if deadline.is_none_or(|deadline| deadline > now) {
         value.store(&mut entry, deadline);
-    } else if entry.exists() {
-        entry.named(keyspace::Event::DEL).apply(Effect::Delete);
+    } else {
+        entry.named(keyspace::Event::DEL).delete();
     }
     reply.ok();
     Ok(())

@@ -86,6 +86,7 @@ fn categories(registered: &Registered) -> Vec<&'static str> {
         has(Flag::Readonly).then_some("@read"),
         has(Flag::Write).then_some("@write"),
         own.filter(|_| leading.or(trailing).is_none()),
+        has(Flag::PubSub).then_some("@pubsub"),
         (has(Flag::Admin) || has(Flag::ForAdmins)).then_some("@admin"),
         Some(if has(Flag::Fast) { "@fast" } else { "@slow" }),
         has(Flag::Blocking).then_some("@blocking"),

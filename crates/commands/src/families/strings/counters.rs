@@ -1,6 +1,6 @@
 //! Strings as numbers.
 
-use keyspace::{Db, Effect};
+use keyspace::{Db, Effect, event};
 use resp::Reply;
 
 use crate::args::integer;
@@ -48,7 +48,7 @@ commands! {
 }
 
 fn add(db: &mut Db, key: &[u8], amount: i64, reply: &mut Reply) -> Result {
-    let mut entry = db.entry(key);
+    let mut entry = db.entry(key).named(event!(STRING "incrby"));
     let old = entry.string()?.map_or(Ok(0), |text| integer(&text))?;
     let new =
         old.checked_add(amount).ok_or(Error::new("ERR increment or decrement would overflow"))?;
@@ -66,7 +66,7 @@ fn decrby(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
 fn incrbyfloat(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     let float =
         |text: &[u8]| LongDouble::parse(text).ok_or(Error::new("ERR value is not a valid float"));
-    let mut entry = db.entry(args.bytes()?);
+    let mut entry = db.entry(args.bytes()?).named(event!(STRING "incrbyfloat"));
     let old = entry.string()?.map_or(Ok(LongDouble::default()), |text| float(&text))?;
     let new = old.checked_add(float(args.bytes()?)?);
     let new = new.ok_or(Error::new("ERR increment would produce NaN or Infinity"))?.to_text();

@@ -1,6 +1,6 @@
 //! Reading strings, and changing parts of them.
 
-use keyspace::{Db, Effect};
+use keyspace::{Db, Effect, event};
 use resp::{MAX_BULK_BYTES, Reply};
 
 use super::{reply_slice, reply_value};
@@ -70,9 +70,7 @@ fn mget(db: &mut Db, args: Args, reply: &mut Reply) -> Result {
 fn getdel(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     let mut entry = db.read(args.bytes()?);
     reply_value(reply, entry.string()?);
-    if entry.exists() {
-        entry.apply(Effect::Delete);
-    }
+    entry.delete();
     Ok(())
 }
 
@@ -132,7 +130,8 @@ fn setrange(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
 }
 
 fn append(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
-    let (mut entry, bytes) = (db.entry(args.bytes()?), args.bytes()?);
+    let (mut entry, bytes) =
+        (db.entry(args.bytes()?).named(event!(STRING "append")), args.bytes()?);
     let offset = entry.string()?.map_or(0, |text| text.len());
     reply.count(end_of(offset, bytes)?);
     entry.apply(Effect::Overwrite { offset, bytes });

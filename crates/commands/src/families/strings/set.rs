@@ -1,8 +1,9 @@
 //! Setting whole strings.
 
-use keyspace::{Db, Effect, Entry, Millis};
+use keyspace::{Db, Effect, Entry, Event, Millis};
 use resp::{Reply, Words};
 
+use super::compare::Comparison;
 use super::reply_value;
 use crate::command::{ALL_MUST_SUCCEED, commands};
 use crate::expiry::TimeUnit;
@@ -73,39 +74,6 @@ commands! {
     }
 }
 
-/// A condition on the string that a key holds now.
-#[derive(Clone, Copy, PartialEq)]
-enum Comparison {
-    Equal,
-    NotEqual,
-    DigestEqual,
-    DigestNotEqual,
-}
-
-impl Comparison {
-    const KEYWORDS: &[(&str, Self)] = &[
-        ("IFEQ", Self::Equal),
-        ("IFNE", Self::NotEqual),
-        ("IFDEQ", Self::DigestEqual),
-        ("IFDNE", Self::DigestNotEqual),
-    ];
-
-    fn holds(self, current: Option<&[u8]>, operand: &[u8]) -> Result<bool> {
-        let is_equal = match (self, current) {
-            (_, None) => false,
-            (Self::Equal | Self::NotEqual, Some(current)) => current == operand,
-            _ if operand.len() != 16 => {
-                return Err(Error::new("ERR must be exactly 16 hexadecimal characters"));
-            }
-            (_, Some(current)) => {
-                let digest = format!("{:016x}", xxhash_rust::xxh3::xxh3_64(current));
-                operand.eq_ignore_ascii_case(digest.as_bytes())
-            }
-        };
-        Ok(is_equal == matches!(self, Self::Equal | Self::DigestEqual))
-    }
-}
-
 #[derive(Default)]
 struct Options<'a> {
     must_exist: Option<bool>,
@@ -146,10 +114,14 @@ impl<'a> Options<'a> {
     #[inline]
     fn store(&self, entry: &mut Entry, value: &[u8], now: Millis) {
         if self.deadline.is_some_and(|deadline| deadline <= now) {
-            return entry.apply(Effect::Delete);
+            entry.delete();
+            return;
         }
         let deadline = if self.keeps_deadline { entry.deadline() } else { self.deadline };
         entry.apply(Effect::Set { value, deadline });
+        if self.deadline.is_some() {
+            entry.notify(Event::EXPIRE);
+        }
     }
 
     /// Stores all the pairs, or none if a key fails the condition.
@@ -195,7 +167,8 @@ fn set_expiring(
 ) -> Result {
     let (key, amount, value) = (args.bytes()?, args.bytes()?, args.bytes()?);
     let deadline = Some(unit.positive_deadline(amount, db.now(), command)?);
-    db.entry(key).apply(Effect::Set { value, deadline });
+    let now = db.now();
+    Options { deadline, ..Options::default() }.store(&mut db.entry(key), value, now);
     reply.ok();
     Ok(())
 }
