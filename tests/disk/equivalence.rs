@@ -24,6 +24,8 @@ const OTHER_COMMANDS: &[&str] = &[
     "XCLAIM alpha g bob 0 9000000000101 IDLE N", "XREADGROUP GROUP g bob STREAMS alpha 0",
     "XREADGROUP GROUP g ann CLAIM 0 STREAMS alpha >", "XAUTOCLAIM alpha g ann 0 0",
     "LPUSH K V V", "RPUSH K V V V", "RPOP K", "LPOP K N", "LMOVE K K LEFT RIGHT", "LREM K N V",
+    "PFADD K V V", "PFMERGE K K", "PFCOUNT K", "SETBIT K 77 1", "BITOP XOR K K K", "COPY K K REPLACE",
+    "COPY K K DB 1", "MOVE K 1", "MOVE K 0", "INCREX K UBOUND N PX 300", "SORT K ALPHA STORE K",
     "LSET K N V", "LINSERT K AFTER N V", "LTRIM K 1 N", "LRANGE K 0 -1",
     "ZADD K N V 0.1 V -inf V", "ZADD K GT CH N V N V", "ZADD K XX N V", "ZINCRBY K 0.1 V", "ZREM K V V",
     "ZPOPMIN K", "ZMPOP 2 K K MAX COUNT N", "ZREMRANGEBYSCORE K N N", "ZREMRANGEBYRANK K N N",
@@ -46,6 +48,7 @@ fn other_command(rng: &mut Rng) -> String {
     match rng.u16(..400) {
         0 => rng.choice(["FLUSHDB", "FLUSHALL"]).unwrap().into(),
         1 => "SETRANGE k0 600000 end".into(),
+        6 => "SWAPDB 0 1".into(),
         2..6 => format!("SELECT {}", rng.u8(..2)),
         _ => {
             let words = rng.choice(OTHER_COMMANDS).unwrap().split(' ');

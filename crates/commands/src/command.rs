@@ -118,6 +118,8 @@ pub enum Flag {
     Dangerous,
     /// In the `@admin` category.
     ForAdmins,
+    /// In the categories of sets, sorted sets and lists.
+    ForCollections,
     /// The reply may be huge and isn't deferred, so few run at a time.
     Bulky,
     /// It opens keys that it doesn't declare: any in standalone mode, and in a cluster those of its slot.

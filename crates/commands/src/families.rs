@@ -53,6 +53,12 @@ pub const FAMILIES: &[Family] = &[
     },
     Family { group: "generic", title: "Keys", category: Some("@keyspace"), commands: keys::ALL },
     Family {
+        group: "generic",
+        title: "Sorting",
+        category: None,
+        commands: &[keys::sort::COMMANDS],
+    },
+    Family {
         group: "transactions",
         title: "Transactions",
         category: Some("@transaction"),

@@ -24,6 +24,10 @@ pub enum Find {
     /// The word after the last `keyword`, if there is one from `earliest` on. Each of the keywords
     /// that it is `among` is followed by a key, which may itself look like one.
     AfterKeyword { keyword: &'static str, earliest: usize, among: &'static [&'static str] },
+    /// What SORT stores into.
+    SortStore,
+    /// Keys whose names come from data.
+    Unknown,
     /// The first half of what follows `STREAMS`, which comes at `earliest` or later.
     Streams { earliest: usize },
 }
@@ -98,6 +102,21 @@ impl Find {
                 }
                 Some(found)
             }
+            Self::SortStore => {
+                let (mut at, mut found) = (2, KeyRange::default());
+                while at + 1 < words.len() {
+                    if is(words.at(at), "STORE") {
+                        found = spaced(at + 1, 1, 1);
+                    }
+                    let options = [("STORE", 1), ("BY", 1), ("GET", 1), ("LIMIT", 2)];
+                    at += 1 + options
+                        .iter()
+                        .find(|(name, _)| is(words.at(at), name))
+                        .map_or(0, |found| found.1);
+                }
+                Some(found)
+            }
+            Self::Unknown => Some(KeyRange::default()),
             Self::Streams { .. } => locate_streams(words),
         }
     }

@@ -123,14 +123,6 @@ macro_rules! kinds {
                 }
             }
 
-            /// Whether it is a collection that is small enough to be one run of bytes.
-            pub fn is_packed(self) -> bool {
-                match self {
-                    Self::String(_) | Self::Stream(_) => false,
-                    $(Self::$kind(view) => values::$kind::from_view(view).packed().is_some(),)*
-                }
-            }
-
             /// The effects that build a collection.
             pub(crate) fn collection_pieces(self, emit: &mut dyn FnMut(Effect)) {
                 match self {

@@ -131,6 +131,11 @@ fn splice_packed(bytes: &mut Vec<u8>, range: Range<usize>, item: Option<Item>) {
 }
 
 impl<'a> ListView<'a> {
+    /// What Redis calls the nearest of its own forms.
+    pub fn encoding(self) -> &'static str {
+        if let Viewed::Packed(_) = self.0 { "listpack" } else { "quicklist" }
+    }
+
     /// The item at an index that the list has.
     #[inline]
     pub fn at(self, index: usize) -> Item<'a> {

@@ -42,6 +42,20 @@ const SHAPES: &[&str] = &[
     "XREAD STREAMS key key 0 0",
     "KEYS pattern",
     "DBSIZE",
+    "DIGEST key",
+    "DELEX key ?IFEQ+value|IFNE+value|IFDEQ+digest|IFDNE+digest",
+    "INCREX key ?BYINT+integer *SATURATE|LBOUND+integer|UBOUND+integer|EX+seconds|PXAT+mstime|PERSIST|ENX",
+    "INCREX key BYFLOAT float ?SATURATE ?LBOUND+float ?UBOUND+float ?PX+millis|EXAT+time|PERSIST",
+    "COPY key key *REPLACE|DB+0|DB+1|DB+integer",
+    "MOVE key 0|1|integer",
+    "OBJECT REFCOUNT|FREQ key",
+    "GETBIT key integer",
+    "SETBIT key integer 0|1|1|integer",
+    "BITCOUNT key ?integer+integer ?BIT|BYTE",
+    "BITPOS key 0|1|integer ?integer ?integer ?BIT|BYTE",
+    "BITOP AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE key key *key",
+    "BITFIELD|BITFIELD|BITFIELD_RO key *GET+field+offset|SET+field+offset+wide|INCRBY+field+offset+wide|OVERFLOW+SAT|OVERFLOW+FAIL",
+    "PFADD|PFCOUNT|PFMERGE key *key",
 ];
 
 const RARE_SHAPES: &[&str] = &[
@@ -51,6 +65,8 @@ const RARE_SHAPES: &[&str] = &[
     "HELLO 2|3|integer *SETNAME+value|AUTH+value+value|AUTH+default+value",
     "AUTH default|value ?value",
     "RESET",
+    "SWAPDB 0|1|integer 0|1",
+    "CLIENT NO-EVICT|NO-TOUCH ON|OFF",
     "CLIENT SETNAME+value|GETNAME|value",
     "CLIENT SETINFO LIB-NAME|LIB-VER|value value",
     "CLIENT UNBLOCK 999999 ?TIMEOUT|ERROR",
@@ -151,6 +167,11 @@ pub fn fill(rng: &mut Rng, word: &str) -> Vec<u8> {
         ("digest", _) => {
             pick(rng, &["9555e8555c62dcfd", "9555E8555C62DCFD", "000000000000000g"]).into()
         }
+        ("field", _) => {
+            format!("{}{}", pick(rng, &["i", "u"]), [1, 5, 8, 63, 64, rng.u8(..66)][rng.usize(..6)])
+        }
+        ("offset", _) => format!("{}{}", pick(rng, &["", "#"]), rng.i8(-1..70)),
+        ("wide", _) => (rng.i64(..) >> rng.u8(..64)).to_string(),
         ("pattern", _) => return string(rng, b"abh**?[]^-\\", 5),
         ("integer" | "float" | "seconds" | "millis" | "time" | "mstime", 0) => {
             pick(rng, JUNK).into()
@@ -295,6 +316,37 @@ fn common_subsequences_agree() {
             let set = vec!["MSET".into(), "a".into(), a, "b".into(), b];
             compare(duel, &[set, expand(rng, "LCS a b ?IDX ?WITHMATCHLEN ?MINMATCHLEN+3")]);
         }
+    });
+}
+
+#[test]
+fn sketches_agree_byte_for_byte() {
+    for_each_setup(|duel, rng| {
+        for _ in 0..150 {
+            let mut add = expand(rng, "PFADD key");
+            add.extend((0..[1, 30, 600][rng.usize(..3)]).map(|_| string(rng, b"0123456789", 20)));
+            let others = ["PFCOUNT key ?key", "GET key", "PFCOUNT|PFCOUNT|PFMERGE|DEL key ?key"];
+            compare(duel, &[&[add][..], &others.map(|shape| expand(rng, shape))].concat());
+        }
+    });
+}
+
+#[test]
+fn sorting_agrees() {
+    let shapes = [
+        "RPUSH a|b *wide",
+        "SADD c wide *wide",
+        "ZADD d integer 1|2|3|4|5",
+        "RPUSH e *1|2|3|4|5|x",
+        "SET w1|w2|w3|w4|wx wide",
+        "HSET h1|h2|h3 f wide",
+        "SORT|SORT_RO key ?LIMIT+integer+integer ?ASC|DESC ?ALPHA *GET+#|GET+w*|GET+h*->f|GET+h*->|GET+x",
+        "SORT|SORT_RO a|d|e|f BY w*|h*->f|none ?DESC ?LIMIT+integer+integer ?STORE+g",
+        "SORT c BY none STORE g",
+        "LRANGE g 0 -1",
+    ];
+    for_each_setup(|duel, rng| {
+        (0..60).for_each(|_| compare(duel, &shapes.map(|shape| expand(rng, shape))))
     });
 }
 

@@ -5,6 +5,7 @@ mod deadlines;
 mod object;
 mod payloads;
 mod search;
+pub mod sort;
 
 use keyspace::Db;
 use resp::Reply;

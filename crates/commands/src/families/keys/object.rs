@@ -77,9 +77,9 @@ fn encoding(value: Value) -> &'static str {
         Value::String(keyspace::Text::Short(_)) => "embstr",
         Value::String(_) => "raw",
         Value::Stream(_) => "stream",
-        _ if value.is_packed() => "listpack",
-        Value::List(_) => "quicklist",
-        _ if value.type_name() == "zset" => "skiplist",
-        _ => "hashtable",
+        Value::List(list) => list.encoding(),
+        Value::Hash(hash) => hash.encoding(),
+        Value::Set(set) => set.encoding(),
+        Value::SortedSet(set) => set.encoding(),
     }
 }

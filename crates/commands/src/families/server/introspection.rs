@@ -93,7 +93,11 @@ fn categories(registered: &Registered) -> Vec<&'static str> {
         (has(Flag::Admin) || has(Flag::Dangerous)).then_some("@dangerous"),
         trailing,
     ];
-    in_order.into_iter().flatten().collect()
+    let mut categories: Vec<_> = in_order.into_iter().flatten().collect();
+    if has(Flag::ForCollections) {
+        categories.splice(1..1, ["@set", "@sortedset", "@list"]);
+    }
+    categories
 }
 
 fn status_set<'a>(reply: &mut Reply, names: impl Iterator<Item = &'a str> + Clone) {
@@ -125,12 +129,9 @@ fn reply_info(reply: &mut Reply, registered: &Registered) {
             Some([*first as i64, -1, *step as i64])
         }
         (
-            [
-                KeySpec { find: Find::At(1), .. },
-                KeySpec { find: Find::Rest { first: 2, step: 1 }, .. },
-            ],
+            [KeySpec { find: Find::At(at), .. }, KeySpec { find: Find::Rest { step: 1, .. }, .. }],
             _,
-        ) => Some([1, -1, 1]),
+        ) => Some([*at as i64, -1, 1]),
         ([KeySpec { find: Find::AllButLast, .. }], _) => Some([1, -2, 1]),
         _ => None,
     };
@@ -155,19 +156,6 @@ fn reply_info(reply: &mut Reply, registered: &Registered) {
 }
 
 fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
-    let range =
-        |last, step, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
-    let (begin, (kind, numbers)) = match spec.find {
-        Find::At(position) | Find::AfterKeyword { earliest: position, .. } => {
-            (position, range(0, 1, 0))
-        }
-        Find::Rest { first, step } => (first, range(-1, step as i64, 0)),
-        Find::AllButLast => (1, range(-2, 1, 0)),
-        Find::Streams { earliest } => (earliest, range(-1, 1, 2)),
-        Find::Counted { count_at, step } => {
-            (count_at, ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)]))
-        }
-    };
     let open = |reply: &mut Reply, name: &str, kind: &str, fields: usize| {
         reply.bulk(name);
         reply.map(2);
@@ -177,6 +165,24 @@ fn reply_key_spec(reply: &mut Reply, spec: &KeySpec) {
     reply.map(3);
     reply.bulk("flags");
     status_set(reply, spec.access.split(' '));
+    let range =
+        |last, step, limit| ("range", [("lastkey", last), ("keystep", step), ("limit", limit)]);
+    let (begin, (kind, numbers)) = match spec.find {
+        Find::At(position) | Find::AfterKeyword { earliest: position, .. } => {
+            (position, range(0, 1, 0))
+        }
+        Find::Rest { first, step } => (first, range(-1, step as i64, 0)),
+        Find::SortStore | Find::Unknown => {
+            return ["begin_search", "find_keys"]
+                .iter()
+                .for_each(|name| open(reply, name, "unknown", 0));
+        }
+        Find::AllButLast => (1, range(-2, 1, 0)),
+        Find::Streams { earliest } => (earliest, range(-1, 1, 2)),
+        Find::Counted { count_at, step } => {
+            (count_at, ("keynum", [("keynumidx", 0), ("firstkey", 1), ("keystep", step as i64)]))
+        }
+    };
     let keyword = match spec.find {
         Find::Streams { .. } => Some("STREAMS"),
         Find::AfterKeyword { keyword, .. } => Some(keyword),
