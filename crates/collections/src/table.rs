@@ -36,9 +36,17 @@ impl KeyHash {
         Self(hasher.finish())
     }
 
-    /// The key's place in a scan. The trie branches on these bits; segments use the others.
+    /// The key's place in a scan, on which the trie branches. Segments use the hash's other bits.
+    ///
+    /// Keys lie about [`FANOUT`] times as densely at the start as at the end, so a table always has
+    /// segments of all sizes, and one that grows leaves its memory to another. Equal segments would
+    /// all outgrow each of the allocator's sizes together, and leave its pages half empty.
+    #[inline]
     fn position(self) -> u32 {
-        (self.0 >> 32) as u32
+        // 3/16 x + 5/16 x² + 1/2 x⁴, which is close to (16^x - 1) / 15.
+        let x = self.0 >> 32;
+        let square = (x * x) >> 32;
+        ((3 * x + 5 * square + ((square * square) >> 29)) / 16) as u32
     }
 }
 

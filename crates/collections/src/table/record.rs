@@ -7,7 +7,7 @@
 //! A long key or an object doesn't fit. It is spilled to a list beside the bytes, and its field
 //! holds the u16 index into that list.
 
-use triomphe::Arc;
+use crate::Blob;
 
 /// The longest key or value that is packed into its record.
 pub const MAX_INLINE_BYTES: usize = u8::MAX as usize;
@@ -63,7 +63,7 @@ pub struct Record<'a, V> {
 pub(super) enum Spill<V> {
     #[default]
     Vacant,
-    Key(Arc<Box<[u8]>>),
+    Key(Blob),
     Object(V),
 }
 
@@ -196,7 +196,7 @@ pub(super) fn encode<V>(
     let head = Head::for_key(key).with(&value, deadline);
     room[..HEAD_BYTES].copy_from_slice(&[head.flags, head.key_len, head.value_len]);
     if head.has(KEY_SPILLED) {
-        spill(&mut room[HEAD_BYTES..], spills, Spill::Key(Arc::new(key.into())));
+        spill(&mut room[HEAD_BYTES..], spills, Spill::Key(Blob::new(key)));
     } else {
         room[HEAD_BYTES..head.value_at()].copy_from_slice(key);
     }

@@ -1,7 +1,6 @@
 //! Any number of elements, in a hash table, with their deadlines in a sorted map beside it.
 
-use collections::{KeyHash, MAX_INLINE_BYTES, Record, SortedMap, Stored, Summary, Table};
-use triomphe::Arc;
+use collections::{Blob, KeyHash, MAX_INLINE_BYTES, Record, SortedMap, Stored, Summary, Table};
 
 use super::{Expiry, Field};
 use crate::Item;
@@ -11,8 +10,6 @@ pub const LATEST_DEADLINE: i64 = (1 << 48) - 1;
 /// Roughly what the table spends on a record beyond its text.
 const RECORD_OVERHEAD_BYTES: usize = 8;
 const TIMER_BYTES: usize = 24;
-
-type LongValue = Arc<[u8]>;
 
 /// A deadline of 48 bits, the hash of the field's name, and 16 bits that tell equal ones apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,13 +46,13 @@ impl Summary<Timer, ()> for Count {
 
 #[derive(Clone, Default)]
 pub(super) struct Indexed {
-    table: Table<LongValue>,
+    table: Table<Blob>,
     timers: SortedMap<Timer, (), Count>,
     text_bytes: usize,
 }
 
 #[inline(always)]
-fn text<'a>(value: Stored<'a, &'a LongValue>) -> &'a [u8] {
+fn text<'a>(value: Stored<'a, &'a Blob>) -> &'a [u8] {
     match value {
         Stored::Inline(text) | Stored::Tagged(_, text) => text,
         Stored::Object(text) => text,
@@ -63,16 +60,16 @@ fn text<'a>(value: Stored<'a, &'a LongValue>) -> &'a [u8] {
 }
 
 #[inline(always)]
-fn field(Record { key, value, deadline }: Record<'_, LongValue>) -> Field<'_> {
+fn field(Record { key, value, deadline }: Record<'_, Blob>) -> Field<'_> {
     Field { name: Item::Text(key), value: Item::Text(text(value)), deadline }
 }
 
 #[inline]
-fn store(value: &[u8]) -> Stored<'_, LongValue> {
+fn store(value: &[u8]) -> Stored<'_, Blob> {
     if value.len() <= MAX_INLINE_BYTES {
         Stored::Inline(value)
     } else {
-        Stored::Object(value.into())
+        Stored::Object(Blob::new(value))
     }
 }
 
