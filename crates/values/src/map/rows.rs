@@ -3,7 +3,7 @@
 //! ```text
 //! form u8 | rows u16 | name column | value column, in a hash | row … row
 //!
-//! column: width u8 | base i64
+//! column: width and kind of base u8 | base i64, unless it is that of signed or unsigned numbers
 //! ```
 
 use smallvec::SmallVec;
@@ -15,7 +15,13 @@ use crate::{Item, reserve_snugly};
 const MAX_ROWS: usize = 2_048;
 /// In the form byte: the hash has outgrown a sequence, so the order of arrival no longer matters.
 const UNORDERED: u8 = 0x40;
-const COLUMN_BYTES: usize = 1 + size_of::<i64>();
+/// With this many rows, a column is worth a base of its own if that makes it narrower.
+const MIN_BASED_ROWS: usize = 16;
+
+// In a column's first byte.
+const WIDTH: u8 = 0x0f;
+const SIGNED: u8 = 0x10;
+const OWN_BASE: u8 = 0x20;
 
 /// A name and its value.
 type Row = (i64, i64);
@@ -33,7 +39,8 @@ struct Column {
 
 impl Column {
     /// The narrowest column for these numbers that leaves room for more like them.
-    fn around(numbers: impl Iterator<Item = i64>) -> Self {
+    fn around(numbers: impl ExactSizeIterator<Item = i64>) -> Self {
+        let may_have_base = numbers.len() >= MIN_BASED_ROWS;
         let widen = |(min, max): Row, number: i64| (min.min(number), max.max(number));
         let (min, max) = numbers.fold((i64::MAX, i64::MIN), widen);
         let span = max.abs_diff(min);
@@ -41,8 +48,9 @@ impl Column {
             let range = 1i64 << (8 * width);
             // Without the margin, a window that slides would need a new base at every step.
             let room = (range as u64 - 1).checked_sub(span).filter(|&room| room >= span / 16);
-            let centred = room.map(|room| min.saturating_sub_unsigned(room / 2));
-            let bases = [Some(0), Some(-range / 2), centred].into_iter().flatten();
+            let centred =
+                room.filter(|_| may_have_base).map(|room| min.saturating_sub_unsigned(room / 2));
+            let bases = [Some(0), Some(Self::signed_base(width)), centred].into_iter().flatten();
             let mut columns = bases.map(|base| Self { width, base });
             columns.find(|column| column.holds(min) && column.holds(max))
         });
@@ -50,9 +58,34 @@ impl Column {
     }
 
     #[inline]
-    fn read(bytes: &[u8]) -> Self {
-        let base = i64::from_le_bytes(*bytes[1..].first_chunk().expect("a base"));
-        Self { width: bytes[0].into(), base }
+    fn signed_base(width: usize) -> i64 {
+        -1 << (8 * width - 1)
+    }
+
+    #[inline]
+    fn take(bytes: &mut &[u8]) -> Self {
+        let first = *bytes.split_off_first().expect("a column");
+        let width = usize::from(first & WIDTH);
+        let base = match first & !WIDTH {
+            0 => 0,
+            SIGNED => Self::signed_base(width),
+            _ => {
+                let base;
+                (base, *bytes) = bytes.split_first_chunk().expect("a base");
+                i64::from_le_bytes(*base)
+            }
+        };
+        Self { width, base }
+    }
+
+    fn put(self, header: &mut SmallVec<[u8; 32]>) {
+        match self.base {
+            0 => header.push(self.width as u8),
+            base if base == Self::signed_base(self.width) => header.push(self.width as u8 | SIGNED),
+            base => {
+                header.extend([self.width as u8 | OWN_BASE].into_iter().chain(base.to_le_bytes()))
+            }
+        }
     }
 
     #[inline]
@@ -60,10 +93,13 @@ impl Column {
         (number.wrapping_sub(self.base) as u64).unbounded_shr(8 * self.width as u32) == 0
     }
 
-    /// Reads the cell that ends at `end`. The header lies before it, so a whole word can be loaded.
+    /// Reads the cell that ends at `end`. All but the first few take one load.
     #[inline(always)]
     fn cell(self, bytes: &[u8], end: usize) -> i64 {
-        let word = u64::from_le_bytes(*bytes[..end].last_chunk().expect("a header"));
+        let word = match bytes[..end].last_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => bytes[..end].iter().fold(0, |low, &byte| low >> 8 | u64::from(byte) << 56),
+        };
         self.base.wrapping_add(word.unbounded_shr(64 - 8 * self.width as u32) as i64)
     }
 
@@ -96,24 +132,24 @@ impl Layout {
 #[derive(Clone, Copy)]
 pub(super) struct Rows<'a, const HAS_VALUES: bool> {
     bytes: &'a [u8],
+    start: usize,
     len: usize,
     layout: Layout,
 }
 
 impl<'a, const HAS_VALUES: bool> Rows<'a, HAS_VALUES> {
-    const COLUMNS: usize = 1 + HAS_VALUES as usize;
-    const START: usize = HEAD_BYTES + Self::COLUMNS * COLUMN_BYTES;
-
     #[inline]
     pub(super) fn read(bytes: &'a [u8]) -> Self {
-        let column = |index: usize| Column::read(&bytes[HEAD_BYTES + index * COLUMN_BYTES..]);
-        let values = if HAS_VALUES { column(1) } else { Column::default() };
-        Self { bytes, len: packed_len(bytes), layout: Layout { names: column(0), values } }
+        let mut rest = &bytes[HEAD_BYTES..];
+        let names = Column::take(&mut rest);
+        let values = if HAS_VALUES { Column::take(&mut rest) } else { Column::default() };
+        let (start, len) = (bytes.len() - rest.len(), packed_len(bytes));
+        Self { bytes, start, len, layout: Layout { names, values } }
     }
 
     #[inline(always)]
     fn offset(self, index: usize) -> usize {
-        Self::START + index * self.layout.row_bytes()
+        self.start + index * self.layout.row_bytes()
     }
 
     #[inline(always)]
@@ -165,17 +201,15 @@ impl<'a, const HAS_VALUES: bool> Rows<'a, HAS_VALUES> {
         let names = Column::around(rows.iter().map(|row| row.0));
         let values = HAS_VALUES.then(|| Column::around(rows.iter().map(|row| row.1)));
         let layout = Layout { names, values: values.unwrap_or_default() };
-        let total = Self::START + rows.len() * layout.row_bytes();
+        let mut header = SmallVec::from_slice(&[form, 0, 0]);
+        set_packed_len(&mut header, rows.len());
+        [Some(names), values].into_iter().flatten().for_each(|column| column.put(&mut header));
+        let total = header.len() + rows.len() * layout.row_bytes();
         bytes.clear();
         reserve_snugly(bytes, total);
-        bytes.extend([form, 0, 0]);
-        set_packed_len(bytes, rows.len());
-        for column in [Some(names), values].into_iter().flatten() {
-            bytes.push(column.width as u8);
-            bytes.extend(column.base.to_le_bytes());
-        }
+        bytes.extend_from_slice(&header);
         bytes.resize(total, 0);
-        let rooms = bytes[Self::START..].chunks_exact_mut(layout.row_bytes());
+        let rooms = bytes[header.len()..].chunks_exact_mut(layout.row_bytes());
         rooms.zip(rows).for_each(|(room, &row)| layout.fill(room, row));
     }
 
@@ -197,7 +231,8 @@ impl<'a, const HAS_VALUES: bool> Rows<'a, HAS_VALUES> {
         if is_new && (breaks_order || len == MAX_ROWS) {
             return None;
         }
-        if layout.names.holds(row.0) && layout.values.holds(row.1) {
+        let earns_bases = is_new && len + 1 == MIN_BASED_ROWS;
+        if layout.names.holds(row.0) && layout.values.holds(row.1) && !earns_bases {
             let old_bytes = if is_new { 0 } else { layout.row_bytes() };
             layout.fill(splice(bytes, at, old_bytes, layout.row_bytes()), row);
             set_packed_len(bytes, len + usize::from(is_new));
