@@ -8,6 +8,7 @@
 //! `memchr` finds a member. The others have the sizes, which add up to offsets many at a time: that
 //! allows a binary search, at one byte an element for sizes below 256. No bytes are an empty run.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::Found;
@@ -69,8 +70,9 @@ impl<'a> Run<'a> {
     /// The size of some elements together.
     #[inline(always)]
     fn span(self, positions: Range<usize>) -> usize {
-        let sum = |plane| sum_bytes(&self.plane(plane)[positions.clone()]);
-        (1..self.planes).rfold(0, |high, plane| (high << 8) + sum(plane))
+        let end = |plane| self.tags_at + plane * self.count + positions.end;
+        let sum = |plane| sum_last(&self.bytes[..end(plane)], positions.len());
+        (MIN_PLANES..self.planes).fold(sum(1), |low, plane| low + (sum(plane) << (8 * (plane - 1))))
     }
 
     #[inline(always)]
@@ -78,7 +80,7 @@ impl<'a> Run<'a> {
         Element::decode(&self.bytes[offset..], self.size(position))
     }
 
-    #[inline]
+    #[inline(always)]
     fn spot(self, position: usize) -> Spot {
         Spot { position, offset: self.span(0..position) }
     }
@@ -88,40 +90,44 @@ impl<'a> Run<'a> {
         Spot { position: self.count, offset: self.tags_at }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn at(self, position: usize) -> Element<'a> {
         self.decode(self.spot(position))
     }
 
-    /// The positions and elements whose members may have this tag.
+    /// The elements whose members may have this tag.
     #[inline]
-    pub(super) fn tagged(self, tag: u8) -> impl Iterator<Item = (usize, Element<'a>)> {
-        memchr::memchr_iter(tag, self.plane(0)).map(move |position| (position, self.at(position)))
+    pub(super) fn tagged(self, tag: u8) -> impl Iterator<Item = Element<'a>> {
+        memchr::memchr_iter(tag, self.plane(0)).map(move |position| self.at(position))
     }
 
     #[inline]
     pub(super) fn find(self, member: Item, hash: MemberHash, leaf: LeafId) -> Option<Found> {
-        let (position, element) = self.tagged(hash.tag()).find(|(_, it)| it.member == member)?;
-        Some(Found { leaf, position, score: element.score })
+        for position in memchr::memchr_iter(hash.tag(), self.plane(0)) {
+            let element = self.at(position);
+            if element.member == member {
+                return Some(Found { leaf, position, score: element.score });
+            }
+        }
+        None
     }
 
     /// The place after the elements that are `is_low`.
     #[inline]
     pub(super) fn partition(self, is_low: impl Fn(Element) -> bool) -> Spot {
         // Scores are often times, which mostly belong at the end.
-        let Some(mut high) = self.count.checked_sub(1) else { return self.end() };
-        if is_low(self.decode(Spot { position: high, offset: self.tags_at - self.size(high) })) {
+        let Some(last) = self.count.checked_sub(1) else { return self.end() };
+        if is_low(self.decode(Spot { position: last, offset: self.tags_at - self.size(last) })) {
             return self.end();
         }
-        let mut low = Spot::default();
-        while low.position < high {
-            let position = low.position.midpoint(high);
+        let (mut low, mut choices) = (Spot::default(), self.count);
+        while choices > 1 {
+            let position = low.position + choices / 2;
             let offset = low.offset + self.span(low.position..position);
-            if is_low(self.decode(Spot { position, offset })) {
-                low = Spot { position: position + 1, offset: offset + self.size(position) };
-            } else {
-                high = position;
-            }
+            let size = self.size(position - 1);
+            let is_past = is_low(Element::decode(&self.bytes[offset - size..], size));
+            low = select_unpredictable(is_past, Spot { position, offset }, low);
+            choices -= choices / 2;
         }
         low
     }
@@ -166,17 +172,24 @@ pub(super) fn warm(bytes: &[u8]) {
     end.rchunks(LINE_BYTES).for_each(|line| collections::prefetch(&line[line.len() - 1]));
 }
 
-/// Adds up a plane's bytes, eight at a time.
+/// Adds up the last `count` of `bytes`, eight at a time.
 #[inline(always)]
-fn sum_bytes(bytes: &[u8]) -> usize {
+fn sum_last(mut bytes: &[u8], mut count: usize) -> usize {
     const EVEN_BYTES: u64 = 0x00ff_00ff_00ff_00ff;
     const EACH_LANE: u64 = 0x0001_0001_0001_0001;
-    let (words, rest) = bytes.as_chunks();
-    let words = words.iter().map(|word| u64::from_le_bytes(*word));
     // No lane overflows, since all of 255 bytes add up to less than 16 bits.
-    let lanes: u64 = words.map(|word| (word & EVEN_BYTES) + (word >> 8 & EVEN_BYTES)).sum();
-    let sum = (lanes.wrapping_mul(EACH_LANE) >> 48) as usize;
-    rest.iter().fold(sum, |sum, &byte| sum + usize::from(byte))
+    let mut lanes = 0;
+    while count > 0 {
+        let Some((rest, word)) = bytes.split_last_chunk() else {
+            lanes += bytes[bytes.len() - count..].iter().map(|&byte| u64::from(byte)).sum::<u64>();
+            break;
+        };
+        let taken = count.min(8);
+        let word = u64::from_le_bytes(*word) >> (64 - 8 * taken);
+        lanes += (word & EVEN_BYTES) + (word >> 8 & EVEN_BYTES);
+        (bytes, count) = (rest, count - taken);
+    }
+    (lanes.wrapping_mul(EACH_LANE) >> 48) as usize
 }
 
 /// Adds to the run in the first `len` bytes of `room`, which is [`Run::bytes_with`] long.

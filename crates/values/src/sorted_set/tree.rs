@@ -120,6 +120,8 @@ struct Leaves {
 struct Insertion<'a> {
     member: &'a [u8],
     new: &'a Encoded<'a>,
+    /// The leaf that the index still names for the member, if it had another score.
+    indexed_at: Option<LeafId>,
     /// Whether the way has kept to the tree's left edge, and to its right one.
     is_first: bool,
     is_last: bool,
@@ -208,9 +210,7 @@ impl Tree {
         entries.dedup();
         for entry in entries {
             let run = self.leaves.warm_run(entry.leaf());
-            let tagged = run
-                .tagged(MemberHash { position: entry.position() }.tag())
-                .map(|(_, element)| element);
+            let tagged = run.tagged(MemberHash { position: entry.position() }.tag());
             tagged.filter(|it| it.hash().position == entry.position()).for_each(&mut visit);
         }
         next
@@ -219,9 +219,10 @@ impl Tree {
     /// Adds an element, in place of the member's `old` one.
     pub(super) fn put(&mut self, member: &[u8], new: &Encoded, old: Option<Found>) {
         if let Some(old) = old {
-            self.remove(member, new.hash, old);
+            self.take(Removal::Member(member, old));
         }
-        let insertion = Insertion { member, new, is_first: true, is_last: true };
+        let indexed_at = old.map(|old| old.leaf);
+        let insertion = Insertion { member, new, indexed_at, is_first: true, is_last: true };
         if let Some(right) = self.leaves.insert_below(&mut self.root, insertion) {
             let (len, links) = (self.root.len + right.len, vec![self.root.clone(), right]);
             self.root =
@@ -284,7 +285,7 @@ impl Leaves {
 
     #[inline]
     fn insert_in_leaf(&mut self, id: &mut LeafId, insertion: &Insertion) -> Option<Link> {
-        let &Insertion { member, new, is_first, is_last } = insertion;
+        let &Insertion { member, new, is_first, is_last, .. } = insertion;
         self.element_bytes += new.size();
         let leaf = self.shelf.get_mut(*id);
         if !is_last {
@@ -295,12 +296,12 @@ impl Leaves {
         let fits = fits_leaf(run.len() + 1, run.bytes_with(new));
         // Elements that come in order start a new leaf, and leave a full one behind.
         let right = if !fits && is_last && spot.position == run.len() {
-            self.start_leaf(new)
+            self.start_leaf(insertion)
         } else if !fits && is_first && spot.position == 0 {
-            std::mem::replace(id, self.start_leaf(new))
+            std::mem::replace(id, self.start_leaf(insertion))
         } else {
             leaf.insert(spot, new);
-            self.index.insert(Entry::new(new.hash.position, *id));
+            self.note_leaf(insertion, *id);
             (!fits).then(|| self.split_leaf(*id))?
         };
         let (low, high) = (self.shelf.get(*id).run(), self.shelf.get(right).run());
@@ -308,11 +309,21 @@ impl Leaves {
         Some(Link { bound, len: high.len(), child: Child::Leaf(right) })
     }
 
-    fn start_leaf(&mut self, new: &Encoded) -> LeafId {
+    #[inline]
+    fn note_leaf(&mut self, insertion: &Insertion, id: LeafId) {
+        let position = insertion.new.hash.position;
+        match insertion.indexed_at {
+            None => self.index.insert(Entry::new(position, id)),
+            Some(old) if old != id => self.index.redirect(Entry::new(position, old), id),
+            Some(_) => {}
+        }
+    }
+
+    fn start_leaf(&mut self, insertion: &Insertion) -> LeafId {
         let mut leaf = Leaf::with_room(LEAF_BYTES);
-        leaf.insert(Spot::default(), new);
+        leaf.insert(Spot::default(), insertion.new);
         let id = self.shelf.add(leaf);
-        self.index.insert(Entry::new(new.hash.position, id));
+        self.note_leaf(insertion, id);
         id
     }
 
@@ -364,7 +375,7 @@ impl Leaves {
             Removal::Ranks { first, count } => {
                 let positions = first..leaf.run().len().min(first + count);
                 let entries = warm_entries(&self.index, leaf.run().elements(positions.clone()), id);
-                entries.into_iter().for_each(|entry| self.index.remove(entry));
+                entries.iter().for_each(|&entry| self.index.remove(entry));
                 positions
             }
         };
@@ -417,7 +428,7 @@ fn warm_entries<'a>(
     index: &Index,
     elements: impl Iterator<Item = Element<'a>>,
     id: LeafId,
-) -> SmallVec<[Entry; MAX_LEAF_ELEMENTS]> {
+) -> SmallVec<[Entry; LEAF_ELEMENTS]> {
     let positions = elements.map(|element| element.hash().position);
     positions.inspect(|&at| index.warm(at)).map(|at| Entry::new(at, id)).collect()
 }
