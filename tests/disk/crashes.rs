@@ -70,6 +70,15 @@ impl History {
                 *state.entry(format!("s{key}")).or_default() += &format!("{serial}-0");
                 format!("XADD s{key} {serial} field {value}")
             }
+            15..18 => {
+                *state.entry(key.clone()).or_default() += &value;
+                state.insert(other.clone(), state[&key].clone());
+                state.insert(third.clone(), value.clone());
+                let steps =
+                    format!("APPEND {key} {value};COPY {key} {other} REPLACE;SET {third} {value}");
+                // Like any other step, it gets one reply.
+                format!("CLIENT REPLY OFF;MULTI;{steps};EXEC;CLIENT REPLY ON")
+            }
             _ => {
                 state.insert(key.clone(), value.clone());
                 format!("SET {key} {value}")
@@ -160,7 +169,7 @@ fn live(
                     histories[client].next_command(rng, *serial, answered)
                 };
                 let lines: Vec<_> = (0..rng.u8(1..5)).map(|_| next(rng)).collect();
-                node.send(client, &lines);
+                node.send(client, &Vec::from_iter(lines.iter().flat_map(|line| line.split(';'))));
                 node.turn_thread(rng.usize(..shards));
             }
         }

@@ -58,7 +58,7 @@ impl Environment for World {
 
 /// The tests talk to persistence directly.
 impl Host for World {
-    fn settings(&self) -> Vec<(&'static str, String)> {
+    fn settings(&self) -> Vec<(String, String)> {
         unreachable!()
     }
 

@@ -12,14 +12,17 @@ mod limits;
 mod order;
 mod process;
 mod protocol;
+mod pubsub;
 mod settings;
 mod sorted_sets;
 mod stream_reads;
 #[path = "../support.rs"]
 mod support;
+mod tracking;
+mod transactions;
 mod transcripts;
 
-/// The servers that the blocking scenarios run on.
+/// The servers that the scenarios of several clients run on.
 fn subjects() -> impl Iterator<Item = testkit::Server> {
     [1, 4].into_iter().map(support::start)
 }

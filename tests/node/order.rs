@@ -111,3 +111,74 @@ fn a_woken_worker_finds_the_data_that_was_pipelined_before_its_task() {
         }
     });
 }
+
+/// Moves one unit between two accounts, in one of the ways that must be atomic.
+fn transfer(way: usize, [from, to]: [&str; 2], client: &mut Client) {
+    let lines = match way % 3 {
+        0 => vec!["MULTI".into(), format!("DECR {from}"), format!("INCR {to}"), "EXEC".into()],
+        1 => vec![format!("EVAL \"redis.call('DECR', '{from}') redis.call('INCR', '{to}')\" 0")],
+        _ => {
+            let read =
+                client.pipeline(&[format!("WATCH {from} {to}"), format!("MGET {from} {to}")]);
+            let [a, b] = [0, 1].map(|index| number(&read[1].items()[index]));
+            vec!["MULTI".into(), format!("MSET {from} {} {to} {}", a - 1, b + 1), "EXEC".into()]
+        }
+    };
+    client.pipeline(&lines);
+}
+
+#[test]
+fn transactions_scripts_and_list_moves_neither_lose_nor_double_anything() {
+    const START: usize = 100_000;
+    let server = start(SHARDS);
+    server.client().pipeline(&KEYS.map(|key| format!("SET {key} {START}")));
+    server.client().pipeline(&KEYS.map(|key| format!("RPUSH list:{key} {key}")));
+    let write = |writer: usize, client: &mut Client| {
+        let mut rng = fastrand::Rng::with_seed(writer as u64);
+        for turn in 0..600 {
+            let first = rng.usize(..KEYS.len());
+            let [from, to] =
+                [first, first + rng.usize(1..KEYS.len())].map(|at| KEYS[at % KEYS.len()]);
+            transfer(turn, [from, to], client);
+            client.call(&format!("LMOVE list:{from} list:{to} LEFT RIGHT"));
+        }
+    };
+    race(&server, write, |turn, client| {
+        let (from, to) = (KEYS[turn % 8], KEYS[turn / 8 % 8]);
+        client.call(&format!("BLMOVE list:{from} list:{to} RIGHT LEFT 0.002"));
+        let total: usize =
+            client.call(&format!("MGET {}", KEYS.join(" "))).items().iter().map(number).sum();
+        assert_eq!(total, KEYS.len() * START, "anomaly in the balances");
+        let ranges = KEYS.map(|key| format!("LRANGE list:{key} 0 -1"));
+        let lists = client
+            .pipeline(&[&["MULTI".into()], &ranges[..], &["EXEC".into()]].concat())
+            .pop()
+            .unwrap();
+        let mut items: Vec<_> =
+            lists.items().iter().flat_map(Frame::items).filter_map(Frame::as_text).collect();
+        items.sort_unstable();
+        assert_eq!(items, KEYS, "anomaly in the lists");
+    });
+}
+
+#[test]
+fn a_subscriber_hears_of_a_pipeline_in_its_order() {
+    let server = start(SHARDS);
+    let (mut writer, mut subscriber) = (server.client(), server.client());
+    writer.call("CONFIG SET notify-keyspace-events E$");
+    subscriber.call("HELLO 3");
+    subscriber.call("PSUBSCRIBE *");
+    let keys = Vec::from_iter((0..2_000).map(|n| format!("key{n}")));
+    let lines = keys.chunks(4).flat_map(|keys| {
+        let [a, b, c, d] = keys else { unreachable!() };
+        [format!("SET {a} 1"), format!("MSET {b} 1 {c} 1"), format!("PUBLISH news {d}")]
+    });
+    writer.pipeline(&Vec::from_iter(lines));
+    for key in &keys {
+        assert_eq!(
+            subscriber.read().items()[3].as_text(),
+            Some(key.as_str()),
+            "anomaly in the events"
+        );
+    }
+}

@@ -93,13 +93,27 @@ fn the_example_file_shows_every_setting_at_its_default() {
     let text = fs::read_to_string(&path).unwrap();
     let settings = |arguments: &[&str]| start_with(arguments).client().call("CONFIG GET *");
     let (defaults, from_file) = (settings(&[]), settings(&[path.to_str().unwrap()]));
-    for name in defaults.items().iter().step_by(2).map(|name| name.as_text().unwrap()) {
+    let names = defaults.items().iter().step_by(2).map(|name| name.as_text().unwrap());
+    // Those without effect come last.
+    for name in names.take_while(|name| !name.starts_with("hash-max-")) {
         // The default number of shards depends on the machine, so its line is a comment.
         assert_contains(&text.replace("\n# shards ", "\nshards "), &format!("\n{name} "));
         if !["port", "dir"].contains(&name) {
             assert_eq!(from_file.field(name), defaults.field(name), "{name}");
         }
     }
+}
+
+#[test]
+fn a_setting_without_effect_is_kept_and_named_in_the_log() {
+    let file = TextFile::new("Hash-Max-Ziplist-Entries 7\n");
+    let server = start_with(&[file.path()]);
+    server.client().check("CONFIG SET list-compress-depth 1", "OK");
+    server
+        .client()
+        .check("CONFIG GET hash-max-listpack-entries", r#"["hash-max-listpack-entries", "7"]"#);
+    assert_contains(&server.log(), "no effect here: hash-max-listpack-entries");
+    assert_contains(&server.log(), "no effect here: list-compress-depth");
 }
 
 #[test]

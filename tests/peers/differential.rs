@@ -3,6 +3,7 @@
 //!
 //! `DIFFERENTIAL_SEEDS=100..200` chooses other seeds.
 
+mod events;
 mod hashes_and_sets;
 mod introspection;
 mod keyspace;

@@ -4,9 +4,15 @@
 mod blocking;
 mod differential;
 mod formats;
+#[path = "../node/pubsub.rs"]
+mod pubsub;
 #[path = "../support.rs"]
 mod support;
 mod tools;
+#[path = "../node/tracking.rs"]
+mod tracking;
+#[path = "../node/transactions.rs"]
+mod transactions;
 
 use testkit::transcript::{Subject, replay_folder};
 use testkit::{Server, peers};
@@ -15,7 +21,7 @@ fn start_redis() -> Server {
     Server::start(peers::locate(peers::REDIS_SERVER), &["--save", ""])
 }
 
-/// Running the blocking scenarios on Redis shows that they expect the right things.
+/// Running the scenarios of several clients on Redis shows that they expect the right things.
 fn subjects() -> impl Iterator<Item = Server> {
     std::iter::once(start_redis())
 }

@@ -35,7 +35,7 @@ pub enum Snapshot {
 /// The process around the node: the parts that need files, signals or the operating system.
 pub trait Host: Send + Sync {
     /// Each setting's name and current value.
-    fn settings(&self) -> Vec<(&'static str, String)>;
+    fn settings(&self) -> Vec<(String, String)>;
 
     /// Changes all of the settings or none. The error is a whole reply, with its code.
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String>;

@@ -1,6 +1,7 @@
 //! Every setting, declared once. The file, the flags, CONFIG and the reference derive from it.
 
 mod file;
+mod hints;
 mod values;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use commands::{EventFlags, Node};
 use persistence::{Fsync, Policy};
 
 pub use file::read_file;
+pub use hints::Hints;
 pub use values::{Addresses, LogLevel};
 use values::{Between, Bytes, Schedule, Value};
 
@@ -46,11 +48,12 @@ macro_rules! settings {
         #[derive(Clone)]
         pub struct Settings {
             $($(#[doc = $help])+ pub $field: $type,)*
+            pub hints: Hints,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($field: Value::parse(&$default).expect("a valid default"),)* }
+                Self { $($field: Value::parse(&$default).expect("a valid default"),)* hints: Hints::default() }
             }
         }
 

@@ -11,7 +11,7 @@ use persistence::{JournalBell, Persistence};
 use tokio::sync::Notify;
 use tracing::warn;
 
-use crate::config::{OLDER_NAMES, SETTINGS, Setting, Settings};
+use crate::config::{Hints, OLDER_NAMES, SETTINGS, Setting, Settings};
 use crate::logging::Logging;
 use crate::reactor::Doorbell;
 use crate::{exporter, report};
@@ -51,13 +51,15 @@ impl Process {
 }
 
 impl Host for Process {
-    fn settings(&self) -> Vec<(&'static str, String)> {
+    fn settings(&self) -> Vec<(String, String)> {
         let settings = self.current();
         let names = SETTINGS
             .iter()
             .map(|setting| setting.name)
             .chain(OLDER_NAMES.iter().map(|names| names.0));
-        names.filter_map(|name| Some((name, (Setting::named(name)?.get)(&settings)))).collect()
+        let real =
+            names.filter_map(|name| Some((name.into(), (Setting::named(name)?.get)(&settings))));
+        real.chain(settings.hints.all()).collect()
     }
 
     fn configure(&self, changes: &[(String, String)]) -> Result<(), String> {
@@ -65,7 +67,9 @@ impl Host for Process {
             format!("ERR CONFIG SET failed (possibly related to argument '{name}') - {reason}")
         };
         let mut chosen: Vec<&Setting> = Vec::new();
-        for (name, _) in changes {
+        let (hints, changes): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|(name, _)| Hints::named(name).is_some());
+        for (name, _) in &changes {
             let setting = Setting::named(name).ok_or_else(|| {
                 format!("ERR Unknown option or number of arguments for CONFIG SET - '{name}'")
             })?;
@@ -81,6 +85,9 @@ impl Host for Process {
         for (setting, (_, value)) in chosen.into_iter().zip(changes) {
             (setting.set)(&mut changed, value).map_err(|reason| failed(setting.name, &reason))?;
         }
+        for (name, value) in hints {
+            changed.hints.set(Hints::named(name).expect("sorted out above"), value);
+        }
         if changed.maxclients.0 > current.maxclients.0 {
             let room = crate::listener::make_room_for(changed.maxclients.0);
             if room < changed.maxclients.0 {
@@ -93,6 +100,7 @@ impl Host for Process {
         self.logging.set_level(changed.loglevel);
         self.persistence().set_policy(changed.policy());
         changed.apply_to(&self.persistence().engine().node);
+        changed.hints.warn_of_changes(&current.hints);
         *current = changed;
         Ok(())
     }

@@ -34,6 +34,7 @@ pub fn run(settings: Settings) -> Result<()> {
 
 async fn serve(mut settings: Settings) -> Result<()> {
     let logging = Logging::start(&settings)?;
+    settings.hints.warn_of_changes(&Default::default());
     let topology = slot_map::topology(&settings)?;
     let listeners = listener::bind_all(&settings)?;
     let room = listener::make_room_for(settings.maxclients.0);

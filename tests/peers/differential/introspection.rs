@@ -13,6 +13,8 @@ fn for_each_command(play: impl Fn(&mut [Client; 2], &str) -> Vec<String>) {
         let names = clients[0].call("COMMAND LIST");
         assert!(names.items().len() > 100);
         let names = names.items().iter().map(|name| name.as_text().unwrap());
+        // Only Valkey has this one.
+        let names = names.filter(|&name| name != "delifeq");
         let findings: Vec<_> = names.flat_map(|name| play(&mut clients, name)).collect();
         assert!(findings.is_empty(), "\n{}", findings.join("\n"));
     }

@@ -65,8 +65,8 @@ fn request(rng: &mut Rng) -> Request {
     let shape = pick(rng, shapes);
     let request = expand_with(rng, shape, fill);
     let request = if may_spoil { sometimes_spoiled(rng, request) } else { request };
-    // Redis takes the lowest index for -1.
-    let is_odd = request.get(2).is_some_and(|word| *word == i64::MIN.to_string().as_bytes());
+    // Redis cuts a huge index down to 32 bits.
+    let is_odd = request.get(2).is_some_and(|word| word.len() > 18);
     if is_odd { self::request(rng) } else { request }
 }
 

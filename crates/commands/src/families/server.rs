@@ -51,13 +51,14 @@ commands! {
 
 fn config_get(node: &Node, _: &mut Session, args: Args, reply: &mut Reply) -> Result {
     let patterns: Vec<_> = args.map(|word| (word, word.to_ascii_lowercase())).collect();
-    let find = |(name, value): (&'static str, String)| {
+    let all = node.host.settings();
+    let settings = all.iter().filter_map(|(name, value)| {
         let name = name.as_bytes();
         let (word, pattern) = patterns.iter().find(|(_, pattern)| glob::matches(pattern, name))?;
         // A whole name comes back as the client spelled it, so that it can look it up.
         Some((if pattern == name { *word } else { name }, value))
-    };
-    let settings: Vec<_> = node.host.settings().into_iter().filter_map(find).collect();
+    });
+    let settings: Vec<_> = settings.collect();
     reply.map(settings.len());
     for (name, value) in settings {
         reply.bulk(name);

@@ -56,7 +56,7 @@ impl Environment for Arc<World> {
 }
 
 impl Host for World {
-    fn settings(&self) -> Vec<(&'static str, String)> {
+    fn settings(&self) -> Vec<(String, String)> {
         Vec::new()
     }
 

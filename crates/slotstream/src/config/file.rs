@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use super::{Setting, Settings};
+use super::{Hints, Setting, Settings};
 use crate::text_file::for_each_line;
 
 pub fn read_file(path: &Path, settings: &mut Settings) -> Result<()> {
@@ -13,6 +13,10 @@ pub fn read_file(path: &Path, settings: &mut Settings) -> Result<()> {
         let words = resp::split_line(line.as_bytes())?;
         let words = words.words().iter().map(str::from_utf8).collect::<Result<Vec<_>, _>>()?;
         let (name, values) = words.split_first().context("no setting is named")?;
+        if let Some(hint) = Hints::named(name) {
+            settings.hints.set(hint, &values.join(" "));
+            return Ok(());
+        }
         let Some(setting) = Setting::named(name) else {
             bail!("unknown setting {name:?}; `slotstream --help` lists the settings");
         };
