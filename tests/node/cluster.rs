@@ -173,3 +173,37 @@ fn the_script_starts_shows_and_stops_a_cluster() {
     assert!(ports.iter().all(|&port| Client::try_connect(port).is_err()));
     assert_contains(&cluster.script(&["status"]).unwrap_err(), "no cluster is running");
 }
+
+#[test]
+fn scripts_stay_with_the_slots_that_they_hold() {
+    let nodes = three_nodes();
+    let mut client = nodes[0].client();
+    let mut check = |script: &str, keys: &str, reply: &str| {
+        client.check(&format!("EVAL \"{script}\" {keys}"), reply);
+    };
+    check("return redis.call('MSET', 'b', 1, '{b}2', 2)", "1 b", "OK");
+    check("return 1", "2 b c", CROSS_SLOT);
+    check("return 1", "1 a", "(error) MOVED 15495 …");
+    check("return redis.call('GET', 'a')", "1 b", "(error) ERR Script attempted to access a non…");
+    check("return redis.call('MGET', 'b', 'c')", "0", "(error) ERR Command 'mget' in script …");
+    let two_slots = "return {redis.call('GET', 'b'), redis.call('GET', 'c')}";
+    let refusal = "(error) ERR Script attempted to access keys that do not hash to the same slot…";
+    check(two_slots, "0", r#"["1", (nil)]"#);
+    check(two_slots, "1 b", refusal);
+    check(&format!("#!lua\\n{two_slots}"), "0", refusal);
+    check(&format!("#!lua flags=allow-cross-slot-keys\\n{two_slots}"), "0", r#"["1", (nil)]"#);
+    check("#!lua flags=no-cluster\\nreturn 1", "0", "(error) ERR Can not run script on cluster…");
+    check("return redis.call('DBSIZE')", "0", "2");
+    check("return redis.call('FLUSHALL')", "1 b", "(error) ERR …");
+
+    // Each shard's interpreter has every script and function.
+    let library = "#!lua name=l\nredis.register_function('f', function(keys) return keys[1] end)";
+    client.call_words(&["FUNCTION", "LOAD", library]);
+    let sha = client.call("SCRIPT LOAD \"return KEYS[1]\"");
+    for key in ["b", "c"] {
+        client.check(&format!("FCALL f 1 {key}"), &format!("\"{key}\""));
+        client.check(&format!("EVALSHA {sha} 1 {key}"), &format!("\"{key}\""));
+    }
+    client.check("SCRIPT FLUSH", "OK");
+    client.check(&format!("EVALSHA {sha} 1 c"), "(error) NOSCRIPT …");
+}

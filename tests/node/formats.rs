@@ -121,7 +121,7 @@ fn whatever_cannot_be_carried_over_is_named() {
     for (bytes, message) in [
         (&b"REDIS0014\x1c\x05cells"[..], "the key \"cells\" holds an array"),
         (b"VALKEY080\x1a\x01k", "type number 26"),
-        (b"REDIS0011\xf5\x0c#!lua name=f", "function library \"#!lua name=f\""),
+        (b"REDIS0011\xf5\x0c#!lua name=f\xff\0\0\0\0\0\0\0\0", "function library \"#!lua name=f\""),
         (b"REDIS0011\xf7\x81\x45\xe2\x52\x38\xdf\x91\x2c\x03", "the module ReJSON-RL"),
         (b"REDIS0014\xf3\x01meta\x02\x07\x00\x00\x01k\x01v", "\"k\" has a module's metadata"),
         (b"REDIS0011\xfe\x10", "database 16"),

@@ -13,6 +13,7 @@ mod order;
 mod process;
 mod protocol;
 mod pubsub;
+mod scripts;
 mod settings;
 mod sorted_sets;
 mod stream_reads;

@@ -9,6 +9,7 @@ mod introspection;
 mod keyspace;
 mod lists;
 mod malformed;
+mod scripts;
 mod sorted_sets;
 mod streams;
 

@@ -237,3 +237,34 @@ fn restore_answers_as_redis_does() {
         assert_eq!(ours, theirs, "{line}");
     }
 }
+
+#[test]
+fn function_libraries_travel_both_ways() {
+    let library = |name: &str, result: u8| {
+        let padding = "-".repeat(500);
+        format!(
+            "#!lua name={name}\nredis.register_function('{name}', function() return {result} end){padding}"
+        )
+    };
+    let check = |server: &Server| {
+        let calls = server.client().pipeline(&["FCALL a 0", "FCALL b 0", "FCALL c 0"]);
+        assert_eq!(Frame::Array(calls).to_string(), "[2, 1, (error) ERR Function not found]");
+    };
+    for program in PEERS {
+        let peer = start_peer(program, &["--appendonly", "yes", "--appendfsync", "always"]);
+        let mut client = peer.client();
+        for (name, result) in [("c", 1), ("b", 1), ("a", 1), ("a", 2)] {
+            client.call_words(&["FUNCTION", "LOAD", "REPLACE", &library(name, result)]);
+        }
+        client.pipeline(&["FUNCTION DELETE c", "SAVE"]);
+        check(&import(&peer.dir().join("appendonlydir")));
+        let node = import(&peer.dir().join("dump.rdb"));
+        check(&node);
+
+        let mut back = start_peer(program, &[]);
+        wipe(&mut back);
+        tool("export", &back.dir().join("dump.rdb"), &node.dir()).unwrap();
+        back.restart();
+        check(&back);
+    }
+}

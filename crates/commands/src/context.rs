@@ -12,6 +12,14 @@ pub enum Runaway {
     Function = 2,
 }
 
+impl Runaway {
+    pub(crate) fn busy(self) -> Error {
+        let kind = if self == Self::Script { "SCRIPT" } else { "FUNCTION" };
+        let advice = format!("You can only call {kind} KILL or SHUTDOWN NOSAVE.");
+        format!("BUSY Redis is busy running a script. {advice}").into()
+    }
+}
+
 pub struct Context<'a> {
     pub node: &'a Node,
     /// The connection's own if a transaction needs that, and otherwise a stand-in.

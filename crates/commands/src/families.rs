@@ -10,6 +10,7 @@ mod hyperloglog;
 mod keys;
 mod lists;
 mod pubsub;
+mod scripting;
 mod server;
 mod sets;
 mod sorted_sets;
@@ -19,6 +20,7 @@ mod transactions;
 
 use crate::Command;
 
+pub use scripting::{Runtime, Scripts};
 pub use streams::content_digest;
 
 pub struct Family {
@@ -70,6 +72,12 @@ pub const FAMILIES: &[Family] = &[
         title: "Connections",
         category: Some("@connection"),
         commands: connection::ALL,
+    },
+    Family {
+        group: "scripting",
+        title: "Scripts and functions",
+        category: Some("@scripting"),
+        commands: scripting::ALL,
     },
     Family { group: "server", title: "Server", category: None, commands: server::ALL },
     Family {

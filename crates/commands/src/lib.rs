@@ -33,7 +33,7 @@ pub use client::{Client, Details, Endpoints};
 pub use command::{Command, Flag, Merge, Run};
 pub use context::{Context, Runaway};
 pub use error::{Error, Result};
-pub use families::content_digest;
+pub use families::{Runtime, Scripts, content_digest};
 pub use hub::{Caller, EventFlags, Hub};
 pub use key_spec::{Find, KeyRange, KeySpec};
 pub use node::{Counter, Done, Export, Exported, Host, Node, Snapshot, Traffic};

@@ -9,7 +9,7 @@ use dashmap::DashMap;
 use keyspace::{Group, Millis};
 
 use crate::stalls::Stalls;
-use crate::{Client, Hub, Topology};
+use crate::{Client, Hub, Scripts, Topology};
 
 /// Hears how some work on another thread has ended. The error is for people.
 pub type Done = Box<dyn FnOnce(Result<(), String>) + Send>;
@@ -71,6 +71,7 @@ pub struct Node {
     pub stalls: Stalls,
     /// One for each thread, so that counting shares no cache line.
     pub traffic: Box<[CachePadded<Traffic>]>,
+    pub scripts: Scripts,
     next_client_id: AtomicU64,
     is_loading: AtomicBool,
 }
@@ -90,6 +91,7 @@ impl Node {
             hub: Hub::default(),
             stalls: Stalls::default(),
             traffic: (0..shards).map(|_| CachePadded::default()).collect(),
+            scripts: Scripts::new(shards),
             next_client_id: AtomicU64::new(1),
             is_loading: AtomicBool::new(false),
         }

@@ -25,8 +25,7 @@ impl Stalls {
     pub fn refusal(&self) -> Option<Error> {
         (self.busy.load(Ordering::SeqCst) > 0).then(|| {
             let is_script = self.latest.load(Ordering::SeqCst) == Runaway::Script as u8;
-            let kind = if is_script { "SCRIPT" } else { "FUNCTION" };
-            format!("BUSY Redis is busy running a script. You can only call {kind} KILL or SHUTDOWN NOSAVE.").into()
+            if is_script { Runaway::Script } else { Runaway::Function }.busy()
         })
     }
 

@@ -74,10 +74,13 @@ impl Imported {
         let mut signature = Vec::new();
         file.take(rdb::HEADER_BYTES as u64).read_to_end(&mut signature)?;
         file.rewind()?;
-        let start =
-            if rdb::is_rdb(&signature) { rdb::load(file, size, &mut self.shards)? } else { 0 };
+        let (mut start, mut libraries) = (0, Vec::new());
+        if rdb::is_rdb(&signature) {
+            start = rdb::load(file, size, &mut self.shards, &mut libraries)?;
+        }
         file.seek(SeekFrom::Start(start))?;
         let mut replayer = replay::Replayer::new(&mut self.shards, now);
+        libraries.iter().try_for_each(|source| replayer.load_library(source))?;
         aof::read(file.take(size - start), start, |words| {
             self.commands += 1;
             replayer.run(words)

@@ -2,7 +2,7 @@
 //! loads its own log.
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use commands::{Args, Registered, Registry, Run, content_digest};
+use commands::{Args, Registered, Registry, Run, Runtime, content_digest};
 use keyspace::{DATABASE_COUNT, Db, Entry, Keyspace, Millis, StreamEffect, TokenEffect};
 use resp::{Reply, Words, WordsBuf, parse_integer};
 use stream::{EntryId, Token};
@@ -10,16 +10,21 @@ use stream::{EntryId, Token};
 /// A time before every deadline.
 const DAWN: Millis = 0;
 
+/// How much of a library's first line a message repeats.
+const QUOTED_BYTES: usize = 80;
+
 pub(crate) struct Replayer<'a> {
     shards: &'a mut [Box<Keyspace>],
     db: usize,
     now: Millis,
     reply: Reply,
+    /// Made for the first function library.
+    runtime: Option<Runtime>,
 }
 
 impl<'a> Replayer<'a> {
     pub(crate) fn new(shards: &'a mut [Box<Keyspace>], now: Millis) -> Self {
-        Self { shards, db: 0, now, reply: Reply::default() }
+        Self { shards, db: 0, now, reply: Reply::default(), runtime: None }
     }
 
     pub(crate) fn run(&mut self, words: Words) -> Result<()> {
@@ -38,8 +43,26 @@ impl<'a> Replayer<'a> {
                 let token = Token { producer: words.at(2), key: words.at(3) };
                 self.record(words.at(1), token, words.at(4))
             }
+            name if name.starts_with("function|") && command.is_write => {
+                let mut db = Db::new(self.shards, self.db, DAWN);
+                let runtime = self.runtime.get_or_insert_with(|| Runtime::new(0));
+                self.reply.clear();
+                runtime
+                    .change_libraries(&mut db, command.args(words), &mut self.reply)
+                    .map_err(failure)
+            }
             _ => self.call(command, words),
         }
+    }
+
+    /// Checks and stores a library from an RDB file.
+    pub(crate) fn load_library(&mut self, source: &[u8]) -> Result<()> {
+        let request = WordsBuf::from_iter([b"FUNCTION", &b"LOAD"[..], source]);
+        self.run(request.words()).with_context(|| {
+            let first_line = source.iter().take_while(|&&byte| byte != b'\n').take(QUOTED_BYTES);
+            let first_line = Vec::from_iter(first_line.copied());
+            format!("the function library \"{}\"", first_line.escape_ascii())
+        })
     }
 
     fn call(&mut self, command: &Registered, words: Words) -> Result<()> {

@@ -222,6 +222,10 @@ impl Keyspace {
         self.watchlist.signal_database(db);
     }
 
+    pub fn libraries(&self) -> &Libraries {
+        &self.libraries
+    }
+
     pub(crate) fn set_library(&mut self, name: &[u8], source: Option<&[u8]>) {
         let libraries = Arc::make_mut(&mut self.libraries);
         match source {

@@ -107,6 +107,7 @@ impl Keeper {
             }
             let keys = keyspaces.iter().map(Keyspace::key_count).sum();
             self.saved_data_bytes = keyspaces.iter().map(Keyspace::data_bytes).sum();
+            shared.engine.node.scripts.adopt(keyspaces[0].libraries());
             let is_recording = journal.is_some();
             shared.engine.with_all_shards(move |held, _| {
                 for (keyspace, loaded) in held.iter_mut().zip(keyspaces) {

@@ -19,15 +19,17 @@ pub fn is_rdb(start: &[u8]) -> bool {
 }
 
 /// Adds the keys at the start of `source`, which has `size` bytes, to a node's shards. Expired keys
-/// are added too, since commands that follow may save them. Returns where the RDB data ends.
+/// are added too, since commands that follow may save them. The sources of function libraries
+/// go to `libraries`, unchecked. Returns where the RDB data ends.
 pub fn load(
     source: &mut dyn Read,
     size: u64,
     shards: &mut [Box<Keyspace>],
+    libraries: &mut Vec<Vec<u8>>,
 ) -> std::result::Result<u64, Error> {
     let mut input = Input::new(source, size);
-    let outcome =
-        read_header(&mut input).and_then(|dialect| read_keys(&mut input, dialect, shards));
+    let outcome = read_header(&mut input)
+        .and_then(|dialect| read_keys(&mut input, dialect, shards, libraries));
     let offset = input.offset();
     outcome.map(|()| offset).map_err(|problem| Error { offset, problem })
 }
@@ -44,7 +46,12 @@ fn unsupported(what: impl Into<String>) -> Problem {
     Problem::Unsupported(what.into())
 }
 
-fn read_keys(input: &mut Input, dialect: Dialect, shards: &mut [Box<Keyspace>]) -> Result {
+fn read_keys(
+    input: &mut Input,
+    dialect: Dialect,
+    shards: &mut [Box<Keyspace>],
+    libraries: &mut Vec<Vec<u8>>,
+) -> Result {
     let (mut db, mut deadline, mut key, mut buffer) = (0, None, Vec::new(), Vec::new());
     let mut inserter = Inserter::new(shards);
     loop {
@@ -64,10 +71,9 @@ fn read_keys(input: &mut Input, dialect: Dialect, shards: &mut [Box<Keyspace>]) 
             opcode::SLOT_SIZES => (0..3).try_for_each(|_| input.number().map(drop))?,
             opcode::IDLE_TIME => _ = input.number()?,
             opcode::FREQUENCY => _ = input.byte()?,
-            opcode::FUNCTION | opcode::EARLY_FUNCTION => {
-                let first_line = input.string(&mut buffer)?.split(|&byte| byte == b'\n').next();
-                let library = quote(first_line.unwrap_or_default());
-                return Err(unsupported(format!("the file holds the function library {library}")));
+            opcode::FUNCTION => libraries.push(input.string(&mut buffer)?.to_vec()),
+            opcode::EARLY_FUNCTION => {
+                return Err(unsupported("the file holds a function of a pre-release of Redis 7"));
             }
             opcode::MODULE_DATA => {
                 let name = module_name(input.number()?);

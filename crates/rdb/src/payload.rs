@@ -4,16 +4,18 @@
 //! type u8 | value | version u16 | checksum u64
 //! ```
 //!
+//! FUNCTION DUMP has `opcode u8 | source` for each library in place of the type and the value.
+//!
 //! A stream or hash that RDB 11 can't hold whole gets an extended payload, whose value is in the form
 //! that snapshots use.
 
-use keyspace::Value;
 use keyspace::record::{decode_hash, decode_stream, encode_hash, encode_stream};
+use keyspace::{Libraries, Value};
 
 use crate::error::{Problem, Result, require};
 use crate::input::Input;
 use crate::output::Output;
-use crate::{Decoded, Dialect, WRITTEN_VERSION, checksum_agrees, new_digest, value};
+use crate::{Decoded, Dialect, WRITTEN_VERSION, checksum_agrees, new_digest, opcode, save, value};
 
 /// "S" and the version of the records: far above any that Redis or Valkey accept.
 const EXTENDED_VERSION: u16 = 0x5301;
@@ -48,6 +50,15 @@ pub fn dump(value: Value) -> Vec<u8> {
     payload
 }
 
+pub fn dump_libraries(libraries: &Libraries) -> Vec<u8> {
+    let mut payload = Vec::new();
+    let mut output = Output::new(&mut payload);
+    save::write_libraries(&mut output, libraries);
+    output.raw(&WRITTEN_VERSION.to_le_bytes());
+    output.finish().expect("a vector takes everything");
+    payload
+}
+
 /// A payload whose version and checksum are right.
 pub struct Payload<'a> {
     body: &'a [u8],
@@ -67,6 +78,23 @@ impl<'a> Payload<'a> {
         digest.update(summed);
         checksum_agrees(u64::from_le_bytes(*checksum), digest.finalize())
             .then_some(Self { body, dialect })
+    }
+
+    /// The sources of the libraries in it. The errors are in Redis's words.
+    pub fn libraries(&self) -> std::result::Result<Vec<Vec<u8>>, &'static str> {
+        let (mut body, size) = (self.body, self.body.len() as u64);
+        let (mut input, mut sources) = (Input::new(&mut body, size), Vec::new());
+        while input.offset() < size {
+            match input.byte() {
+                Ok(opcode::FUNCTION) => {}
+                Ok(opcode::EARLY_FUNCTION) => return Err("Pre-GA function format not supported"),
+                _ => return Err("given type is not a function"),
+            }
+            let mut source = Vec::new();
+            input.string(&mut source).map_err(|_| "Failed loading library payload")?;
+            sources.push(source);
+        }
+        Ok(sources)
     }
 
     /// `key` is only for messages.

@@ -1,8 +1,8 @@
-//! Writes all keys as an RDB file.
+//! Writes all keys and function libraries as an RDB file.
 
 use std::io::{self, Write};
 
-use keyspace::{DATABASE_COUNT, Image};
+use keyspace::{DATABASE_COUNT, Image, Libraries};
 
 use crate::error::quote;
 use crate::output::Output;
@@ -59,6 +59,7 @@ pub fn save(
 ) -> io::Result<()> {
     let (mut output, mut selected) = (Output::new(sink), None);
     output.raw(format!("REDIS{WRITTEN_VERSION:04}").as_bytes());
+    write_libraries(&mut output, &image.libraries);
     image.for_each(|db, found, deadline| {
         if output.has_failed() {
             return;
@@ -78,4 +79,11 @@ pub fn save(
     });
     output.raw(&[opcode::END]);
     output.finish()
+}
+
+pub(crate) fn write_libraries(output: &mut Output, libraries: &Libraries) {
+    for source in libraries.values() {
+        output.raw(&[opcode::FUNCTION]);
+        output.string(source);
+    }
 }

@@ -137,7 +137,7 @@ pub(crate) fn register(lua: Lua) -> Returns {
     };
     let Declaration { name, description, flags } = declaration.map_err(refuse)?;
     let name = shebang::valid_name(name.unwrap_or_default()).map_err(|e| lua.error_reply(e.0))?;
-    if functions.iter().any(|function| function.name.eq_ignore_ascii_case(&name)) {
+    if functions.iter().any(|function| function.name == name) {
         return Err(refuse("Function already exists in the library"));
     }
     if functions.len() == MAX_FUNCTIONS_PER_LIBRARY {

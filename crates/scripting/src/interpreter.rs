@@ -48,8 +48,8 @@ pub struct Interpreter {
     /// The cache's count of dropped scripts when they were last cleared out of `scripts`.
     swept_at: u64,
     libraries: Vec<Installed>,
-    /// By name in lower case.
-    functions: HashMap<Box<[u8]>, Invocation>,
+    /// By name in lower case, with the name as it was registered.
+    functions: HashMap<Box<[u8]>, (Arc<[u8]>, Invocation)>,
 }
 
 impl Interpreter {
@@ -136,6 +136,12 @@ impl Interpreter {
         invocation
     }
 
+    /// Frees all compiled scripts at once.
+    pub fn forget_scripts(&mut self) {
+        self.discard_scripts(|_| true);
+        self.reclaim();
+    }
+
     fn discard_scripts(&mut self, is_unwanted: impl Fn(&Script) -> bool) {
         let unwanted = self.scripts.extract_if(|_, compiled| is_unwanted(&compiled.script));
         unwanted.for_each(|(_, compiled)| self.machine.lua().release(REGISTRY, compiled.callback));
@@ -178,7 +184,7 @@ impl Interpreter {
         let functions = self.libraries().flat_map(|(library, _)| &library.functions).map(|f| {
             let (flags, globals) = (Some(f.flags), Globals::Functions);
             let name = f.name.to_ascii_lowercase().into_bytes().into();
-            (name, Invocation { flags, callback: f.callback, globals })
+            (name, (f.name.as_bytes().into(), Invocation { flags, callback: f.callback, globals }))
         });
         self.functions = functions.collect();
         outcome
@@ -189,13 +195,13 @@ impl Interpreter {
         self.libraries.iter().map(|installed| (&installed.library, &installed.source))
     }
 
-    /// Finds an installed function by its name in any case.
+    /// Finds an installed function by its name in any case, and returns its own spelling too.
     #[inline]
-    pub fn function(&self, name: &[u8]) -> Option<Invocation> {
+    pub fn function(&self, name: &[u8]) -> Option<(Arc<[u8]>, Invocation)> {
         self.functions
             .get(name)
             .or_else(|| self.functions.get(&*name.to_ascii_lowercase()))
-            .copied()
+            .cloned()
     }
 
     /// Runs a script or function, and writes one reply. Errors call it `name`.

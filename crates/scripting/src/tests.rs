@@ -88,7 +88,7 @@ impl Bench {
         let (invocation, mut reply) =
             (self.interpreter.function(name.as_bytes()), Reply::default());
         let words = [Words::default(); 2];
-        self.interpreter.run(invocation.unwrap(), b"it", words, &mut self.host, &mut reply);
+        self.interpreter.run(invocation.unwrap().1, b"it", words, &mut self.host, &mut reply);
         String::from_utf8_lossy(reply.buffer()).trim_end().to_owned()
     }
 

@@ -78,6 +78,7 @@ fn config_set(node: &Node, _: &mut Session, mut args: Args, reply: &mut Reply) -
 }
 
 fn reset_counters(node: &Node, db: &mut Db, _: Args, reply: &mut Reply) -> Result {
+    node.scripts.cache.reset_stats();
     db.keyspaces().for_each(|keyspace| keyspace.counters = Counters::default());
     for traffic in &node.traffic {
         info::TRAFFIC.iter().for_each(|(_, counter)| counter(traffic).reset());

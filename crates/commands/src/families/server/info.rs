@@ -92,7 +92,8 @@ fn clients(node: &Node, _: &mut Db, lines: &mut Lines) {
     lines.add("watching_clients", count(|details| details.watched > 0));
 }
 
-fn memory(_: &Node, _: &mut Db, lines: &mut Lines) {
+fn memory(node: &Node, _: &mut Db, lines: &mut Lines) {
+    node.scripts.report_memory(lines);
     lines.add("maxmemory", 0);
     lines.add("maxmemory_policy", "noeviction");
 }
@@ -107,6 +108,7 @@ fn stats(node: &Node, db: &mut Db, lines: &mut Lines) {
     }
     let counters: Vec<_> = db.keyspaces().map(|keyspace| keyspace.counters).collect();
     lines.add("expired_keys", counters.iter().map(|c| c.expired_keys).sum::<u64>());
+    lines.add("evicted_scripts", node.scripts.cache.stats().evicted);
     lines.add("keyspace_hits", counters.iter().map(|c| c.hits).sum::<u64>());
     lines.add("keyspace_misses", counters.iter().map(|c| c.misses).sum::<u64>());
     for (name, topic) in

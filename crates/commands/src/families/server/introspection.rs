@@ -5,7 +5,9 @@ use resp::Reply;
 use super::syntax;
 use crate::args::is;
 use crate::command::commands;
-use crate::{Args, Error, Find, Flag, KeySpec, Node, Registered, Registry, Result, Session, glob};
+use crate::{
+    Args, Error, Find, Flag, KeyRange, KeySpec, Node, Registered, Registry, Result, Session, glob,
+};
 
 commands! {
     /// Describes all commands, or holds the subcommands that describe some.
@@ -83,7 +85,7 @@ fn categories(registered: &Registered) -> Vec<&'static str> {
     };
     let in_order = [
         leading,
-        has(Flag::Readonly).then_some("@read"),
+        (has(Flag::Readonly) && own != Some("@scripting")).then_some("@read"),
         has(Flag::Write).then_some("@write"),
         own.filter(|_| leading.or(trailing).is_none()),
         has(Flag::PubSub).then_some("@pubsub"),
@@ -269,7 +271,8 @@ fn keys(args: Args, reply: &mut Reply, with_access: bool) -> Result {
     }
     let (header, mut count) = (reply.open_array(), 0);
     for spec in command.keys {
-        let range = spec.find.locate(request);
+        let none = command.has(Flag::NoMandatoryKeys).then(KeyRange::default);
+        let range = spec.find.locate(request).or(none);
         let range = range.ok_or(Error::new("ERR Invalid arguments specified for command"))?;
         for position in range.positions() {
             if with_access {
