@@ -45,6 +45,8 @@ pub enum Hole {
     String,
     Integer,
     IntegerOrNull,
+    /// Any RESP2 reply that has no error in it.
+    Success,
 }
 
 impl<'a> From<&'a str> for Part<'a> {
@@ -181,6 +183,8 @@ impl Exchange {
         if let Hole::Hold(stream) = hole {
             self.held.push_back((stream, self.last_id));
             return Ok(Some(0));
+        } else if let Hole::Success = hole {
+            return skip_success(input);
         }
         let Some((value, length)) = Scalar::scan(input) else { return Ok(None) };
         let fits = match (hole, value) {
@@ -198,6 +202,21 @@ impl Exchange {
         }
         Ok(Some(length))
     }
+}
+
+fn skip_success(input: &[u8]) -> Result<Option<usize>> {
+    let (mut length, mut values) = (0, 1);
+    while values > 0 {
+        let rest = &input[length..];
+        let Some((_, bytes)) = Scalar::scan(rest) else { return Ok(None) };
+        match rest[0] {
+            b'-' => bail!("got {}", quote(rest)),
+            b'*' => values += resp::parse_integer(&rest[1..bytes - 2]).unwrap_or(0).max(0),
+            _ => {}
+        }
+        (length, values) = (length + bytes, values - 1);
+    }
+    Ok(Some(length))
 }
 
 enum Scalar<'a> {

@@ -69,6 +69,7 @@ impl<'a> Generator<'a> {
                     load,
                     numbers: (first..load.operations).step_by(load.connections as usize),
                     exchange: Exchange::default(),
+                    started: 0,
                     sent_bytes: 0,
                     sent_at: Instant::now(),
                     unchecked: Vec::new(),
@@ -81,6 +82,10 @@ impl<'a> Generator<'a> {
     /// Returns once every reply has been checked. The connections stay open until dropped.
     pub fn run(&mut self) -> Result<()> {
         self.run_until(|| false).map(drop)
+    }
+
+    pub fn started_operations(&self) -> u64 {
+        self.connections.iter().map(|connection| connection.started).sum()
     }
 
     /// Starts no round trip once `is_over`. Returns how long the longest one took.
@@ -127,6 +132,7 @@ struct Connection<'a> {
     load: &'a Load<'a>,
     numbers: StepBy<Range<u64>>,
     exchange: Exchange,
+    started: u64,
     sent_bytes: usize,
     sent_at: Instant,
     /// The start of a value that the last read cut short.
@@ -140,6 +146,7 @@ impl Connection<'_> {
         self.sent_bytes = 0;
         for number in self.numbers.by_ref().take(self.load.pipeline) {
             (self.load.step)(&mut self.exchange, number);
+            self.started += 1;
         }
         self.sent_at = Instant::now();
         self.flush()?;

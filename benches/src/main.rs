@@ -7,6 +7,7 @@ mod load;
 mod machine;
 mod report;
 mod suites;
+mod template;
 mod trial;
 
 use std::io::{Write, stdout};

@@ -1,7 +1,9 @@
 //! What is measured. A suite is a table; a workload is a function that fills in its rows.
 
+mod collections;
 mod cross_check;
 mod durable;
+mod families;
 mod memory;
 mod scaling;
 mod snapshot;
@@ -19,6 +21,9 @@ pub fn all() -> Vec<Suite> {
         speed::suite(),
         memory::suite(),
         scaling::suite(),
+        families::suite(),
+        collections::memory(),
+        collections::pauses(),
         durable::against_durable_peers(),
         durable::against_peers_in_memory(),
         snapshot::suite(),

@@ -1,6 +1,5 @@
 //! What a snapshot costs a busy server, and how soon a server is back with its data.
 
-use std::cell::Cell;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -111,9 +110,9 @@ fn restart(trial: &mut Trial) -> Result<()> {
 }
 
 /// What clients met while something went on.
-struct Spell {
+pub struct Spell {
     duration: Duration,
-    longest_delay: Duration,
+    pub longest_delay: Duration,
     per_second: f64,
 }
 
@@ -123,12 +122,19 @@ fn amid_overwrites(
     keys: u64,
     event: impl FnOnce(&Server) -> Result<()> + Send,
 ) -> Result<Spell> {
-    let sent = Cell::new(0_u64);
     let overwrite = |exchange: &mut Exchange, number| {
         exchange.send(parts!["SET", Key(pick(number, keys)), Value(keys + number)]).expect(&[OK]);
-        sent.set(sent.get() + 1);
     };
-    let loads = [Load::new(u64::MAX, overwrite).pipeline(PIPELINE)];
+    amid(server, Load::new(u64::MAX, overwrite).pipeline(PIPELINE), event)
+}
+
+/// Runs an endless load for as long as `event` takes.
+pub fn amid(
+    server: &Server,
+    load: Load,
+    event: impl FnOnce(&Server) -> Result<()> + Send,
+) -> Result<Spell> {
+    let loads = [load];
     let mut generator = Generator::connect(server.port(), &loads)?;
     thread::scope(|scope| {
         let event = scope.spawn(|| {
@@ -138,14 +144,14 @@ fn amid_overwrites(
         });
         let start = Instant::now();
         let longest_delay = generator.run_until(|| event.is_finished())?;
-        let per_second = sent.get() as f64 / start.elapsed().as_secs_f64();
+        let per_second = generator.started_operations() as f64 / start.elapsed().as_secs_f64();
         let duration = event.join().ok().context("watching the server failed")??;
         Ok(Spell { duration, longest_delay, per_second })
     })
 }
 
 /// Calls `observe` again and again until the snapshot is on disk.
-fn save_in_background(server: &Server, mut observe: impl FnMut()) -> Result<()> {
+pub fn save_in_background(server: &Server, mut observe: impl FnMut()) -> Result<()> {
     let mut client = server.client();
     let reply = client.try_call("BGSAVE")?;
     ensure!(matches!(reply, Frame::Status(_)), "BGSAVE answered {reply}");
@@ -161,6 +167,6 @@ fn save_in_background(server: &Server, mut observe: impl FnMut()) -> Result<()> 
     }
 }
 
-fn millis(duration: Duration) -> f64 {
+pub fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }

@@ -109,8 +109,10 @@ impl<'a> Db<'a> {
 
     /// Moves an existing key's value and deadline onto another key.
     pub fn rename(&mut self, from: &[u8], to: &[u8]) {
-        let (value, deadline) = self.entry(from).take().expect("only an existing key is renamed");
-        self.entry(to).put(&value, deadline);
+        let (value, deadline) = self.entry(from).copy().expect("only an existing key is renamed");
+        let replaced = self.entry(to).put(&value, deadline);
+        self.entry(from).take();
+        self.entry(to).report_arrival(event!(GENERIC "rename_to"), replaced);
         self.record_transfer(from, to, &Change::Rename(to));
     }
 
@@ -129,7 +131,10 @@ impl<'a> Db<'a> {
 
     fn copy_as(&mut self, from: &[u8], db: usize, to: &[u8], event: &'static Event) {
         let (value, deadline) = self.entry(from).copy().expect("only an existing key is copied");
-        self.select(db).entry(to).named(event).put(&value, deadline);
+        let mut target = self.select(db);
+        let mut entry = target.entry(to);
+        let replaced = entry.put(&value, deadline);
+        entry.report_arrival(event, replaced);
         self.record_transfer(from, to, &Change::Copy(to, db));
     }
 

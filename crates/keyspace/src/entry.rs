@@ -216,7 +216,7 @@ impl<'a> Entry<'a> {
         self.keyspace.recorder.write(self.db, self.key, self.slot, &Change::Effect(effect));
     }
 
-    /// The first half of a rename, which its caller records.
+    /// Ends a rename, which its caller records.
     pub(crate) fn take(&mut self) -> Option<(Detached, Option<Millis>)> {
         let taken = self.copy()?;
         self.remove();
@@ -224,12 +224,17 @@ impl<'a> Entry<'a> {
         Some(taken)
     }
 
-    /// The second half of a rename or a copy.
-    pub(crate) fn put(&mut self, value: &Detached, deadline: Option<Millis>) {
-        let value = value.stored();
-        self.note_overwrite(Value::from(value.as_ref()).type_name());
-        self.store(value, deadline);
-        self.announce(|| event!(GENERIC "rename_to"));
+    /// Takes in a renamed or copied value, which counts as a new key. Its caller records that, and
+    /// names it with [`report_arrival`](Self::report_arrival).
+    pub(crate) fn put(
+        &mut self,
+        value: &Detached,
+        deadline: Option<Millis>,
+    ) -> Option<&'static str> {
+        let replaced = self.value().map(Value::type_name);
+        self.store(value.stored(), deadline);
+        self.announce(|| if replaced.is_some() { event!(NEW "new") } else { Event::SILENT });
+        replaced
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Tells of a key's change: the replies that must wait for it, blocked clients, and observers.
 
 use super::Entry;
-use crate::{Event, StreamEffect, event};
+use crate::{Event, StreamEffect, Value, event};
 
 impl Entry<'_> {
     /// Reports the changes that follow as `event`. An entry reports no event twice in a row.
@@ -58,10 +58,20 @@ impl Entry<'_> {
 
     /// Reports that the whole value is about to give way to one of this type.
     #[cold]
-    pub fn note_overwrite(&mut self, type_name: &str) {
-        if let Some(old_name) = self.value().map(|value| value.type_name()) {
+    pub(super) fn note_overwrite(&mut self, type_name: &str) {
+        self.tell_of_types(self.value().map(Value::type_name), type_name);
+    }
+
+    /// `replaced` is the type that the key had before [`put`](Self::put).
+    pub(crate) fn report_arrival(&mut self, event: &'static Event, replaced: Option<&str>) {
+        self.notify(event);
+        self.tell_of_types(replaced, self.value().map_or("", Value::type_name));
+    }
+
+    fn tell_of_types(&mut self, old_name: Option<&str>, new_name: &str) {
+        if let Some(old_name) = old_name {
             self.notify(event!(OVERWRITTEN "overwritten"));
-            if old_name != type_name {
+            if old_name != new_name {
                 self.notify(event!(TYPE_CHANGED "type_changed"));
             }
         }
