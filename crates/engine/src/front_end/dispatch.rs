@@ -417,6 +417,7 @@ impl Dispatcher<'_> {
             // This is the next command that CLIENT CACHING spoke of.
             self.session.take_caller();
         }
+        self.take_messages();
         self.session.now = self.stamp.time;
         self.session.rests_on = self.rests_on.max(self.output.awaited_commit());
         if command.command.has(Flag::NoScript) {
@@ -455,11 +456,17 @@ impl Dispatcher<'_> {
         } else if muted {
             reply.rewind(start);
         }
-        if session.client.inbox.is_filled() {
-            self.rests_on = self.rests_on.max(session.client.inbox.take(reply));
-        }
+        self.take_messages();
+        let session = &mut *self.session;
         *self.blocked = session.awaited.take().map(|ticket| Blocked::new(ticket, muted));
         if session.closing || self.blocked.is_some() { Flow::Last } else { Flow::Continue }
+    }
+
+    fn take_messages(&mut self) {
+        let inbox = &self.session.client.inbox;
+        if self.travel == Travel::InPlace && inbox.is_filled() {
+            self.rests_on = self.rests_on.max(inbox.take(&mut self.output.reply));
+        }
     }
 
     /// Ends the connection after its earlier replies, and an error if one is given.
