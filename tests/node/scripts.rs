@@ -56,6 +56,23 @@ fn a_script_cannot_reach_the_system_or_the_next_script() {
     assert!((1..4 << 20).contains(&heap), "{heap} bytes are still held");
 }
 
+/// A script can take a command's reply only if there is one, at once.
+#[test]
+fn every_command_answers_a_script() {
+    let node = start(4);
+    let mut client = node.client();
+    for name in client.call("COMMAND LIST").items() {
+        for tail in ["", "k", "0 0", "k 0", "k 1 1", "1 k 0", "k l 0", "k 0 1 1"] {
+            let call = "redis.setresp(ARGV[1]) return type(redis.pcall(unpack(ARGV, 2)))";
+            for protocol in [2, 3] {
+                let words = name.as_text().unwrap().replace('|', " ");
+                let reply = client.call(&format!("EVAL \"{call}\" 0 {protocol} {words} {tail}"));
+                assert!(matches!(reply, Frame::Bulk(_)), "{words} {tail} gave {reply}");
+            }
+        }
+    }
+}
+
 #[test]
 fn a_runaway_script_makes_the_node_busy_until_it_is_killed() {
     for node in [1, 4].map(impatient) {

@@ -1,16 +1,13 @@
 //! Function libraries: running one's code to learn what it registers.
 
 use std::ops::ControlFlow;
+use std::time::Instant;
 
 use resp::{Reply, Words};
 
 use crate::lua::{Lua, Machine, REGISTRY, Result, Returns, Type};
 use crate::sandbox::{Contents, Globals};
 use crate::{Error, Flags, Host, LogLevel, interpreter, shebang};
-
-/// How long a library may take to load: about 50 million instructions. A count, unlike a clock,
-/// lets whatever loaded once load again, on any shard and after any restart.
-const MAX_LOAD_BREATHS: u32 = 50_000;
 
 const MAX_FUNCTIONS_PER_LIBRARY: usize = 10_000;
 
@@ -38,10 +35,11 @@ impl Library {
     pub(crate) fn load(
         machine: &Machine,
         source: &[u8],
+        deadline: Option<Instant>,
         log: &mut dyn FnMut(LogLevel, &[u8]),
     ) -> std::result::Result<Self, Error> {
         let name = Self::name_in(source)?;
-        machine.hosted(&mut Loader { breaths_left: MAX_LOAD_BREATHS, log }, |lua| {
+        machine.hosted(&mut Loader { deadline, log }, |lua| {
             let top = lua.top();
             lua.state.registered.replace(Some(Vec::new()));
             Contents::Loading.show_to_functions(lua);
@@ -84,7 +82,7 @@ fn run(lua: Lua, source: &[u8]) -> std::result::Result<(), Error> {
 
 /// The host of a library that is loading, whose globals offer no way to run a command.
 struct Loader<'a> {
-    breaths_left: u32,
+    deadline: Option<Instant>,
     log: &'a mut dyn FnMut(LogLevel, &[u8]),
 }
 
@@ -98,8 +96,8 @@ impl Host for Loader<'_> {
     }
 
     fn breathe(&mut self) -> ControlFlow<()> {
-        self.breaths_left = self.breaths_left.saturating_sub(1);
-        if self.breaths_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        let is_late = self.deadline.is_some_and(|deadline| Instant::now() > deadline);
+        if is_late { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 
     fn permits(&mut self, _: Words) -> std::result::Result<bool, &'static str> {

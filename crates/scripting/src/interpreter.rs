@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use ahash::HashMap;
 use resp::{Protocol, Reply, Words};
@@ -22,6 +23,10 @@ const RESIDENTS: i32 = 4;
 /// Lua collects only while it runs. A run that grew the heap by this much is cleaned up after at
 /// once, since the next may be far off.
 const LARGE_GROWTH_BYTES: usize = 16 << 20;
+
+/// How long a new library may take to load. Its code has no input, so one that loaded once will
+/// again, and a slow moment must not lose it.
+const MAX_LOAD_TIME: Duration = Duration::from_millis(500);
 
 /// Compiled code that is ready to run, until the interpreter next compiles or runs something.
 #[derive(Clone, Copy)]
@@ -153,7 +158,8 @@ impl Interpreter {
         source: &[u8],
         log: &mut dyn FnMut(LogLevel, &[u8]),
     ) -> std::result::Result<Library, Error> {
-        let library = Library::load(&self.machine, source, log);
+        let library =
+            Library::load(&self.machine, source, Some(Instant::now() + MAX_LOAD_TIME), log);
         library.iter().for_each(|library| library.release(self.machine.lua()));
         self.tidy(usize::MAX);
         library
@@ -174,7 +180,7 @@ impl Interpreter {
         for (source, installed) in kept {
             let library = match installed {
                 Some(installed) => Ok(installed.library),
-                None => Library::load(&self.machine, source, &mut |_, _| {}),
+                None => Library::load(&self.machine, source, None, &mut |_, _| {}),
             };
             match library {
                 Ok(library) => self.libraries.push(Installed { source: source.clone(), library }),

@@ -97,7 +97,24 @@ pub(crate) fn build(lua: Lua) {
     define(lua, "register_function", function::register);
     refuse_unknown_names(lua);
     finish_globals(lua, Contents::Loading);
-    lua.set_top(stock - 1);
+    lua.set_top(stock);
+    discard_stock(lua);
+}
+
+/// Pops Lua's own globals, and frees all that scripts didn't get, such as `os.execute`.
+fn discard_stock(lua: Lua) {
+    lua.push_nil();
+    while lua.next(-2) {
+        lua.pop(1);
+        lua.push_copy(-1);
+        lua.push_nil();
+        lua.set(-4);
+    }
+    lua.pop(1);
+    lua.push_bytes("_LOADED");
+    lua.push_nil();
+    lua.set(REGISTRY);
+    lua.collect_garbage();
 }
 
 /// Pops the `redis` table into the globals below it, and stores those.

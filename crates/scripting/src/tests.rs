@@ -289,6 +289,14 @@ fn a_kill_cannot_be_swallowed_or_outrun() {
 }
 
 #[test]
+fn slow_instructions_breathe_more_often() {
+    let mut bench = Bench::new();
+    bench.host.breaths_left = Some(20);
+    let reply = bench.eval("local s = ('x'):rep(3e5) for i = 1, 50 do local t = s .. i end");
+    assert!(reply.starts_with("-ERR Script killed by user"), "{reply}");
+}
+
+#[test]
 fn only_the_least_recently_used_scripts_of_eval_are_evicted() {
     let mut bench = Bench::new();
     bench.interpreter.add_script(&bench.cache, b"return 'pinned'", true).unwrap();

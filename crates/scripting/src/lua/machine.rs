@@ -1,6 +1,7 @@
 //! Owns a Lua state, and guards each passage between Lua's code and Rust's.
 
 use std::alloc::{self, Layout};
+use std::cell::Cell;
 use std::ffi::{CString, c_int, c_void};
 use std::ptr::{self, NonNull};
 
@@ -12,6 +13,9 @@ use crate::state::State;
 
 /// Lua instructions between two calls of [`Host::breathe`].
 const BREATH_INSTRUCTIONS: c_int = 1000;
+
+/// Filling a block of this size takes as long as all those instructions, so it earns a breath too.
+const BREATH_BLOCK_BYTES: usize = 256 << 10;
 
 /// Lua's objects hold nothing wider than a pointer or a double.
 const ALIGNMENT_BYTES: usize = 8;
@@ -32,7 +36,9 @@ pub(crate) enum StockLibrary {
 struct Shared {
     state: State,
     /// Set only within [`Machine::hosted`], and taken out while it is in use.
-    host: std::cell::Cell<Option<NonNull<dyn Host>>>,
+    host: Cell<Option<NonNull<dyn Host>>>,
+    /// Null until the Lua state exists.
+    main: Cell<*mut ffi::lua_State>,
 }
 
 pub(crate) struct Machine {
@@ -45,11 +51,13 @@ unsafe impl Send for Machine {}
 
 impl Machine {
     pub(crate) fn new(state: State) -> Self {
-        let shared = NonNull::from(Box::leak(Box::new(Shared { state, host: None.into() })));
+        let shared = Shared { state, host: None.into(), main: Cell::new(ptr::null_mut()) };
+        let shared = NonNull::from(Box::leak(Box::new(shared)));
         // SAFETY: `shared` outlives the Lua state, which `drop` closes first.
         let main = unsafe { ffi::lua_newstate(allocate, shared.as_ptr().cast()) };
         assert!(!main.is_null(), "the allocator refuses only running scripts");
         let machine = Self { main, shared };
+        machine.lua().shared().main.set(main);
         machine.lua().hook_every(BREATH_INSTRUCTIONS);
         machine
     }
@@ -94,10 +102,14 @@ unsafe extern "C" fn allocate(
 ) -> *mut c_void {
     // SAFETY: Lua passes back the pointer from `Machine::new`, and a block of ours with its exact
     // size. A new size is within the limit, or is that of data in memory, so it suits a layout.
+    // No large block is needed before the main thread exists, and its hook may be set at any time.
     unsafe {
-        let memory = &(*shared.cast::<Shared>()).state.memory;
-        if !memory.resize(old_bytes, new_bytes) {
+        let Shared { state, main, .. } = &*shared.cast();
+        if !state.memory.resize(old_bytes, new_bytes) {
             return ptr::null_mut();
+        }
+        if new_bytes >= BREATH_BLOCK_BYTES {
+            Lua { raw: main.get(), state }.hook_every(1);
         }
         let layout = |bytes| Layout::from_size_align_unchecked(bytes, ALIGNMENT_BYTES);
         let moved = match (block.is_null(), new_bytes) {
@@ -159,8 +171,12 @@ unsafe extern "C-unwind" fn native<F: Fn(Lua) -> Returns + Copy>(
 }
 
 unsafe extern "C-unwind" fn hook(raw: *mut ffi::lua_State, _: *mut ffi::lua_Debug) {
+    let breathe = |lua: Lua| {
+        lua.hook_every(BREATH_INSTRUCTIONS);
+        lua.breathe().map(|()| 0)
+    };
     // SAFETY: only Lua calls a hook.
-    unsafe { enter(raw, |lua| lua.breathe().map(|()| 0)) };
+    unsafe { enter(raw, breathe) };
 }
 
 /// `table[key]` with metamethods, for a protected call.
