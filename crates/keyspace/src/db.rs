@@ -25,13 +25,15 @@ pub struct Db<'a> {
     index: usize,
     now: Millis,
     may_delete: bool,
+    /// Whether a script is calling.
+    pub is_scripted: bool,
     routed: Option<(&'a [u8], Address)>,
 }
 
 impl<'a> Db<'a> {
     #[inline]
     pub fn new(held: &'a mut [Box<Keyspace>], index: usize, now: Millis) -> Self {
-        Self { held, index, now, may_delete: true, routed: None }
+        Self { held, index, now, may_delete: true, is_scripted: false, routed: None }
     }
 
     /// Passes on an address that routing has already worked out.
@@ -63,6 +65,7 @@ impl<'a> Db<'a> {
             index,
             now: self.now,
             may_delete: self.may_delete,
+            is_scripted: self.is_scripted,
             routed: self.routed,
         }
     }

@@ -129,6 +129,7 @@ impl<'a> Options<'a> {
 
     /// The elements within the limit, in their final order.
     fn elements(&mut self, db: &mut Db, key: &[u8]) -> Result<Vec<Text>> {
+        let is_scripted = db.is_scripted;
         let entry = db.read(key);
         let is_reversed = self.keeps_order && self.is_descending;
         let items: Box<dyn Iterator<Item = Item>> = match entry.value() {
@@ -140,8 +141,8 @@ impl<'a> Options<'a> {
                 Box::new(set.range(0..set.len(), from).map(|element| element.member))
             }
             Some(Value::Set(set)) => {
-                // A set has no order of its own to store.
-                if self.keeps_order && self.destination.is_some() {
+                // A set has no order of its own to store, or to show a script.
+                if self.keeps_order && (self.destination.is_some() || is_scripted) {
                     (self.keeps_order, self.is_alphabetic, self.by) = (false, true, None);
                 }
                 Box::new(set.iter())

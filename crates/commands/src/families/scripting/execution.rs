@@ -59,6 +59,7 @@ impl Request<'_> {
             }
             None => Reach::FirstUsed(None),
         };
+        context.db.is_scripted = true;
         let mut execution =
             Execution { context, request: &self, reach, has_written: false, running: None };
         runtime.interpreter.run(invocation, self.name, self.inputs, &mut execution, reply);
