@@ -37,6 +37,9 @@ pub struct Invocation {
     globals: Globals,
 }
 
+/// A function with its name as it was registered.
+type Named = (Arc<[u8]>, Invocation);
+
 struct Compiled {
     script: Arc<Script>,
     callback: i32,
@@ -53,8 +56,8 @@ pub struct Interpreter {
     /// The cache's count of dropped scripts when they were last cleared out of `scripts`.
     swept_at: u64,
     libraries: Vec<Installed>,
-    /// By name in lower case, with the name as it was registered.
-    functions: HashMap<Box<[u8]>, (Arc<[u8]>, Invocation)>,
+    /// By name in lower case.
+    functions: HashMap<Box<[u8]>, Named>,
 }
 
 impl Interpreter {
@@ -203,7 +206,7 @@ impl Interpreter {
 
     /// Finds an installed function by its name in any case, and returns its own spelling too.
     #[inline]
-    pub fn function(&self, name: &[u8]) -> Option<(Arc<[u8]>, Invocation)> {
+    pub fn function(&self, name: &[u8]) -> Option<Named> {
         self.functions
             .get(name)
             .or_else(|| self.functions.get(&*name.to_ascii_lowercase()))
@@ -256,9 +259,9 @@ impl Interpreter {
             lua.push_nil();
             lua.set(SCRIPT_GLOBALS);
         }
-        // Each cycle only halves Lua's own scratch buffer and table of strings.
+        // Each cycle only halves Lua's own stack, scratch buffer and table of strings.
         let mut bytes_before = usize::MAX;
-        while self.used_bytes().saturating_add(LARGE_GROWTH_BYTES / 16) < bytes_before {
+        while self.used_bytes() < bytes_before - bytes_before / 64 {
             bytes_before = self.used_bytes();
             lua.collect_garbage();
         }
