@@ -23,11 +23,11 @@ fn help(_: &Node, _: &mut Session, args: Args, reply: &mut Reply) -> Result {
     let container = Registry::get().find(args.request().at(0)).expect("it led here");
     let name = container.command.name.to_uppercase();
     reply.array(1 + 2 * container.subcommands.len());
-    reply.status(&format!("{name} <subcommand> [<arg> ...] takes these subcommands:"));
+    reply.status(format!("{name} <subcommand> [<arg> ...] takes these subcommands:"));
     for subcommand in container.subcommands.iter().map(|registered| registered.command) {
         let word = subcommand.name[name.len() + 1..].to_uppercase();
         reply.status(format!("{word} {}", subcommand.syntax).trim_end());
-        reply.status(&format!("    {}", subcommand.summary));
+        reply.status(format!("    {}", subcommand.summary));
     }
     Ok(())
 }
