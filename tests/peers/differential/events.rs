@@ -83,6 +83,7 @@ fn events_agree() {
                 "PSUBSCRIBE *",
             ]);
         }
+        let mut findings = Vec::new();
         for _ in 0..700 {
             let mut shapes = Vec::from_iter((0..rng.usize(1..4)).map(|_| pick(rng, SHAPES)));
             if rng.u8(..4) == 0 {
@@ -98,15 +99,13 @@ fn events_agree() {
                 let (mut replies, messages) = play(client, &requests);
                 replies.iter_mut().for_each(sort_sets);
                 let event = |push: &Frame| format!("{} {}", push.items()[2], push.items()[3]);
-                (Frame::Array(replies).to_string(), Vec::from_iter(messages.iter().map(event)))
+                (Frame::Array(replies).to_string(), Vec::from_iter(messages.iter().map(event)).join(", "))
             });
-            assert_eq!(
-                ours,
-                redis,
-                "seed {seed}: {:?}",
-                Vec::from_iter(requests.iter().map(|r| show(r)))
-            );
+            let shown = Vec::from_iter(requests.iter().map(|request| show(request))).join("; ");
+            assert_eq!(ours.0, redis.0, "seed {seed}: {shown}");
+            findings.extend((ours != redis).then(|| format!("{shown}\n  ours:  {}\n  redis: {}", ours.1, redis.1)));
         }
+        assert!(findings.is_empty(), "seed {seed}\n{}", findings.join("\n").replace('"', ""));
     }
 }
 

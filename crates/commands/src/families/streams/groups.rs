@@ -134,6 +134,8 @@ fn set_id(db: &mut Db, args: Args, reply: &mut Reply) -> Result {
     let position = placement.position(*stream.counters(), |id| ids::parse_or_extreme(id, 0))?;
     if position != group.position() {
         entry.apply_to_group(placement.group, GroupEffect::Place(position));
+    } else {
+        entry.notify(keyspace::event!(STREAM "xgroup-setid"));
     }
     reply.ok();
     Ok(())
