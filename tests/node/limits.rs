@@ -151,3 +151,28 @@ fn clients_past_maxclients_are_refused_until_there_is_room() {
     drop(first);
     fill_up_to(5);
 }
+
+#[test]
+fn a_node_over_maxmemory_refuses_only_what_needs_more() {
+    const OOM: &str = "(error) OOM command not allowed when used memory > 'maxmemory'.";
+    let server = crate::support::start_with(&["--appendonly", "no", "--save", ""]);
+    let (mut client, mut queueing) = (server.client(), server.client());
+    queueing.pipeline(&["MULTI", "SET a 1"]);
+    let used: usize = client.info("used_memory").unwrap().parse().unwrap();
+    client.check(&format!("CONFIG SET maxmemory {}", used + (32 << 20)), "OK");
+    let value = "x".repeat(256 << 10);
+    let stored = (0..1_000)
+        .take_while(|_| client.call_words(&["RPUSH", "a", &value]).as_integer().is_some());
+    assert!((64..512).contains(&stored.count()));
+    client.check("DEL b", "0");
+    client.check("CONFIG SET maxmemory 1", "OK");
+    client.check("SET b 1", OOM);
+    client.check("EVAL \"return redis.pcall('SET', 'b', 1)\" 0", "(error) OOM …");
+    client.check("EVAL \"#!lua flags=allow-oom\\nreturn redis.call('LPUSH', 'b', 1)\" 0", "1");
+    queueing.check("EXEC", "(error) EXECABORT Transaction discarded because of: OOM …");
+    client.check("DEL a b", "2");
+    client.check(&format!("CONFIG SET maxmemory {}", used + (32 << 20)), "OK");
+    testkit::wait_until("freed memory is given back", || {
+        client.call("SET b 1").to_string() == "OK"
+    });
+}

@@ -15,6 +15,8 @@ impl Error {
     pub const WRONG_TYPE: Self =
         Self::new("WRONGTYPE Operation against a key holding the wrong kind of value");
 
+    pub const OUT_OF_MEMORY: Self =
+        Self::new("OOM command not allowed when used memory > 'maxmemory'.");
     pub const DISK_FULL: Self = Self::new(
         "MISCONF The disk has no room for the journal. Writes are refused until there is space.",
     );

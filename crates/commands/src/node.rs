@@ -74,6 +74,7 @@ pub struct Node {
     pub scripts: Scripts,
     next_client_id: AtomicU64,
     is_loading: AtomicBool,
+    is_out_of_memory: AtomicBool,
 }
 
 impl Node {
@@ -94,6 +95,7 @@ impl Node {
             scripts: Scripts::new(shards),
             next_client_id: AtomicU64::new(1),
             is_loading: AtomicBool::new(false),
+            is_out_of_memory: AtomicBool::new(false),
         }
     }
 
@@ -108,6 +110,18 @@ impl Node {
 
     pub fn set_loading(&self, is_loading: bool) {
         self.is_loading.store(is_loading, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn is_out_of_memory(&self) -> bool {
+        self.is_out_of_memory.load(Ordering::Acquire)
+    }
+
+    pub fn set_out_of_memory(&self, is_out: bool) {
+        // Every request reads this line of the cache.
+        if is_out != self.is_out_of_memory() {
+            self.is_out_of_memory.store(is_out, Ordering::Release);
+        }
     }
 
     pub fn next_client_id(&self) -> u64 {

@@ -126,6 +126,10 @@ impl Keyspace {
         self.watchlist.watch(db, key)
     }
 
+    pub fn awaited_keys(&self) -> usize {
+        self.watchlist.len()
+    }
+
     pub fn unwatch(&mut self, id: WatchId) {
         self.watchlist.unwatch(id);
     }

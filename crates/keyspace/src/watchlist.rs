@@ -39,6 +39,10 @@ impl Watchlist {
         self.index.find_entry(hash.0, |&other| other == id).expect("a watched key").remove();
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.keys.len()
+    }
+
     fn find(&self, db: usize, key: &[u8], hash: KeyHash) -> Option<usize> {
         let same = |&id: &usize| self.keys[id].db == db && *self.keys[id].key == *key;
         self.index.find(hash.0, same).copied()

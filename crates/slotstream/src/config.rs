@@ -105,6 +105,8 @@ settings! {
     "tcp-backlog" AT_START tcp_backlog: Between<1, MAX_INT> = "4096";
     /// Seconds of silence after which the kernel checks that a client is still there; 0 for never.
     "tcp-keepalive" LIVE tcp_keepalive: Between<0, 32767> = "300";
+    /// The resident memory above which commands that need more are refused; 0 for no limit.
+    "maxmemory" LIVE maxmemory: Bytes = "0";
     /// Which keyspace events to publish, as letters; `""` for none.
     "notify-keyspace-events" LIVE notify_keyspace_events: EventFlags = "";
     /// The most keys that are remembered for clients with CLIENT TRACKING; 0 for no limit.
@@ -128,6 +130,7 @@ impl Settings {
         node.hub.set_event_flags(self.notify_keyspace_events);
         node.hub.tracker.max_keys.store(self.tracking_table_max_keys.0, Ordering::Relaxed);
         node.hub.tracker.make_room(node);
+        crate::memory_watch::check(node, self.maxmemory.0);
         node.stalls.set_threshold_ms(self.busy_reply_threshold.0 as u64);
     }
 

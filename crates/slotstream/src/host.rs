@@ -1,6 +1,7 @@
 //! The process, as commands and the engine see it.
 
 use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard};
+use std::thread::Thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use commands::{Done, Exported, Host, Snapshot};
@@ -25,6 +26,7 @@ pub struct Process {
     logging: Logging,
     run_id: String,
     persistence: OnceLock<Persistence>,
+    pub memory_watch: OnceLock<Thread>,
     /// Notified once all data is safe and the node should exit.
     pub stopped: Arc<Notify>,
 }
@@ -32,8 +34,8 @@ pub struct Process {
 impl Process {
     pub fn new(settings: Settings, logging: Logging) -> Self {
         let run_id = (0..40).map(|_| fastrand::digit(16)).collect();
-        let (persistence, stopped) = Default::default();
-        Self { settings: settings.into(), logging, run_id, persistence, stopped }
+        let (persistence, memory_watch, stopped) = Default::default();
+        Self { settings: settings.into(), logging, run_id, persistence, memory_watch, stopped }
     }
 
     /// Persistence needs the engine, which needs this, so it comes later: before any client.
@@ -102,6 +104,7 @@ impl Host for Process {
         changed.apply_to(&self.persistence().engine().node);
         changed.hints.warn_of_changes(&current.hints);
         *current = changed;
+        self.memory_watch.get().into_iter().for_each(Thread::unpark);
         Ok(())
     }
 
@@ -109,7 +112,7 @@ impl Host for Process {
         match section {
             "Server" => report::server(&self.current(), &self.run_id),
             "Clients" => vec![("maxclients", self.current().maxclients.0.to_string())],
-            "Memory" => report::memory(),
+            "Memory" => report::memory(&self.current()),
             "Persistence" => report::persistence(self.persistence(), &self.current()),
             "CPU" => report::cpu(),
             _ => Vec::new(),

@@ -7,6 +7,7 @@ mod exporter;
 mod host;
 mod listener;
 mod logging;
+mod memory_watch;
 mod reactor;
 mod report;
 mod server;

@@ -19,12 +19,13 @@ pub fn server(settings: &Settings, run_id: &str) -> Fields {
     ]
 }
 
-pub fn memory() -> Fields {
-    let resident = memory_stats::memory_stats().map_or(0, |stats| stats.physical_mem);
+pub fn memory(settings: &Settings) -> Fields {
+    let resident = crate::memory_watch::resident_bytes();
     vec![
         ("used_memory", resident.to_string()),
         ("used_memory_human", format!("{:.2}M", resident as f64 / f64::from(1 << 20))),
         ("used_memory_rss", resident.to_string()),
+        ("maxmemory", settings.maxmemory.0.to_string()),
         ("mem_allocator", "mimalloc".into()),
     ]
 }

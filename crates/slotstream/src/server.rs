@@ -20,7 +20,7 @@ use crate::host::{Process, World, unix_millis};
 use crate::listener::{self, Acceptor};
 use crate::logging::Logging;
 use crate::reactor::{Doorbell, Reactor};
-use crate::slot_map;
+use crate::{memory_watch, slot_map};
 
 /// If loading is over by then, no client ever sees LOADING.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -59,6 +59,8 @@ async fn serve(mut settings: Settings) -> Result<()> {
     let (loaded, has_loaded) = oneshot::channel();
     let loaded = Box::new(|outcome| drop(loaded.send(outcome)));
     process.attach(Persistence::start(engine.clone(), bell, DataFolder(folder), policy, loaded)?);
+
+    _ = process.memory_watch.set(memory_watch::start(process.clone(), engine.clone())?);
 
     let acceptor = Arc::new(Acceptor { process: process.clone(), engine, doorbells });
     tokio::select! {

@@ -99,11 +99,17 @@ fn events_agree() {
                 let (mut replies, messages) = play(client, &requests);
                 replies.iter_mut().for_each(sort_sets);
                 let event = |push: &Frame| format!("{} {}", push.items()[2], push.items()[3]);
-                (Frame::Array(replies).to_string(), Vec::from_iter(messages.iter().map(event)).join(", "))
+                (
+                    Frame::Array(replies).to_string(),
+                    Vec::from_iter(messages.iter().map(event)).join(", "),
+                )
             });
             let shown = Vec::from_iter(requests.iter().map(|request| show(request))).join("; ");
             assert_eq!(ours.0, redis.0, "seed {seed}: {shown}");
-            findings.extend((ours != redis).then(|| format!("{shown}\n  ours:  {}\n  redis: {}", ours.1, redis.1)));
+            findings.extend(
+                (ours != redis)
+                    .then(|| format!("{shown}\n  ours:  {}\n  redis: {}", ours.1, redis.1)),
+            );
         }
         assert!(findings.is_empty(), "seed {seed}\n{}", findings.join("\n").replace('"', ""));
     }

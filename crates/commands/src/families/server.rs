@@ -2,6 +2,7 @@
 
 mod info;
 mod introspection;
+mod memory;
 mod saving;
 mod sync;
 mod syntax;
@@ -14,7 +15,8 @@ use crate::{Args, Command, Node, Result, Session, glob};
 
 pub use info::Lines;
 
-pub const ALL: &[&[Command]] = &[info::COMMANDS, COMMANDS, saving::COMMANDS, sync::COMMANDS];
+pub const ALL: &[&[Command]] =
+    &[info::COMMANDS, COMMANDS, memory::COMMANDS, saving::COMMANDS, sync::COMMANDS];
 pub const INTROSPECTION: &[&[Command]] = &[introspection::COMMANDS];
 
 commands! {

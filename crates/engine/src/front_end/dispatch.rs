@@ -1,10 +1,12 @@
 //! Turns a connection's input into commands, and runs or routes each one.
 
+mod admission;
+mod here;
 mod nesting;
 
-use commands::{Error, Flag, Registered, Registry, Result, Run, Session, Ticket, respond};
+use commands::{Error, Registered, Registry, Session, Ticket};
 use keyspace::Group;
-use resp::{MAX_REQUESTS, Output, Reply, RequestParser, Requests, Words};
+use resp::{MAX_REQUESTS, Output, RequestParser, Requests, Words};
 
 use super::blocked::Blocked;
 use super::connection::{Connection, State};
@@ -13,7 +15,6 @@ use super::{ConnectionId, FrontEnd};
 use crate::Engine;
 use crate::batch::{Access, Call};
 use crate::checkpoint::Tag;
-use crate::ledger::Admission;
 use crate::route::{Plain, Route, ShardSet, Target, route};
 use crate::station::{Shard, Stamp};
 
@@ -23,8 +24,6 @@ const MAX_RUN_COMMANDS: usize = 1024;
 const BULKY_WEIGHT: usize = 128;
 /// Fewer keys than this have too few cache misses to overlap.
 const MIN_WARMED_KEYS: usize = 4;
-
-const LOADING: Error = Error::new("LOADING Redis is loading the dataset in memory");
 
 /// How a connection's commands are travelling. It only ever moves down this list, which keeps them
 /// in order: a round's batches run before its loan.
@@ -223,7 +222,7 @@ impl Dispatcher<'_> {
     #[inline]
     fn look_ahead(&mut self, requests: Requests, plain: &mut [Option<Plain>]) {
         let (node, plain) = (&self.engine.node, &mut plain[..requests.len()]);
-        let is_serving = !node.is_loading() && !node.stalls.has_slow();
+        let is_serving = !node.is_loading() && !node.stalls.has_slow() && !node.is_out_of_memory();
         for (plain, request) in plain.iter_mut().zip(requests) {
             *plain = Plain::of(node, request.words).filter(|_| is_serving);
         }
@@ -251,11 +250,7 @@ impl Dispatcher<'_> {
             return Flow::Continue;
         }
         let flow = match Registry::get().resolve(words).and_then(|command| self.allow(command)) {
-            Ok(command)
-                if self.session.transaction.is_some() && !command.command.has(Flag::Unqueued) =>
-            {
-                self.queue(command, words)
-            }
+            Ok(command) if self.would_queue(command.command) => self.queue(command, words),
             Ok(command) => match route(&self.engine.node, command, words, self.thread) {
                 Ok(Route { target: Target::Session, .. }) => self.run_here(command, words),
                 Ok(_) if self.must_wait_for_script() => Flow::Later,
@@ -268,47 +263,6 @@ impl Dispatcher<'_> {
         };
         (self.is_ordinary, self.has_left_plain) = (is_ordinary(self.session, self.output), true);
         flow
-    }
-
-    /// Refuses what the state of the node or of the connection rules out.
-    #[inline]
-    fn allow(&self, registered: &'static Registered) -> Result<&'static Registered> {
-        let (node, command) = (&self.engine.node, registered.command);
-        if self.session.only_listens(self.output.reply.protocol) && !command.has(Flag::ForListeners)
-        {
-            let allowed = "(P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET";
-            let name = command.name;
-            Err(format!("ERR Can't execute '{name}': only {allowed} are allowed in this context")
-                .into())
-        } else if node.is_loading() && !command.has(Flag::Loading) {
-            Err(LOADING)
-        } else if node.stalls.has_slow() && !command.has(Flag::AllowBusy) {
-            node.stalls.refusal().map_or(Ok(registered), Err)
-        } else {
-            Ok(registered)
-        }
-    }
-
-    fn must_wait_for_script(&mut self) -> bool {
-        self.is_parked = self.engine.node.stalls.has_slow();
-        self.is_parked
-    }
-
-    /// Asks the ledger for room if the command `may_write`. `None` means that it must wait.
-    #[inline(always)]
-    fn admit_perhaps(&mut self, may_write: bool, bytes: usize) -> Option<Access> {
-        if !may_write {
-            return Some(Access::Read);
-        }
-        let mut admit = || self.engine.ledger.admit(self.credit, bytes as u64);
-        match if self.must_queue { Admission::Later } else { admit() } {
-            Admission::Granted => Some(Access::Write),
-            Admission::Refused => Some(Access::Denied),
-            Admission::Later => {
-                self.is_parked = true;
-                None
-            }
-        }
     }
 
     #[inline(always)]
@@ -405,80 +359,6 @@ impl Dispatcher<'_> {
             (Target::Session, _) => unreachable!("it runs in the front end"),
         }
         if step.may_block { Flow::Last } else { Flow::Continue }
-    }
-
-    /// Runs a command on the connection's own state, in its turn.
-    fn run_here(&mut self, command: &'static Registered, words: Words) -> Flow {
-        let Run::Session(handler) = command.command.run else { unreachable!("routed here") };
-        if self.travel != Travel::InPlace && !command.command.has(Flag::Prompt) {
-            return Flow::Later;
-        }
-        if !command.command.name.starts_with("client|") && !command.command.has(Flag::Prompt) {
-            // This is the next command that CLIENT CACHING spoke of.
-            self.session.take_caller();
-        }
-        self.take_messages();
-        self.session.now = self.stamp.time;
-        self.session.rests_on = self.rests_on.max(self.output.awaited_commit());
-        if command.command.has(Flag::NoScript) {
-            // It may describe the connection.
-            self.session.client.details().last_command = Some(command.command.name);
-            self.session.show();
-        }
-        let node = &self.engine.node;
-        self.answer_here(Some(command), |session, reply| {
-            handler(node, session, command.args(words), reply)
-        })
-    }
-
-    fn fail(&mut self, error: Error) -> Flow {
-        self.answer_here(None, |_, _| Err(error))
-    }
-
-    /// Writes a reply that needs no shard, behind those that are on their way.
-    fn answer_here(
-        &mut self,
-        command: Option<&'static Registered>,
-        answer: impl FnOnce(&mut Session, &mut Reply) -> Result,
-    ) -> Flow {
-        let (session, reply) = (&mut *self.session, &mut self.output.reply);
-        let start = reply.mark();
-        *self.commands += 1;
-        self.last_command = command.map(|found| found.command.name).or(self.last_command);
-        respond(reply, |reply| answer(session, reply));
-        let muted = session.take_muted();
-        if self.travel != Travel::InPlace {
-            let step =
-                Step { connection: self.id, muted, may_block: false, returns_session: false };
-            self.rounds.open_round().add_prompt(step, reply.between(&(start..reply.mark())));
-            reply.rewind(start);
-            return Flow::Continue;
-        } else if muted {
-            reply.rewind(start);
-        }
-        self.take_messages();
-        let session = &mut *self.session;
-        *self.blocked = session.awaited.take().map(|ticket| Blocked::new(ticket, muted));
-        if session.closing || self.blocked.is_some() { Flow::Last } else { Flow::Continue }
-    }
-
-    fn take_messages(&mut self) {
-        let inbox = &self.session.client.inbox;
-        if self.travel == Travel::InPlace && inbox.is_filled() {
-            self.rests_on = self.rests_on.max(inbox.take(&mut self.output.reply));
-        }
-    }
-
-    /// Ends the connection after its earlier replies, and an error if one is given.
-    #[cold]
-    fn hang_up(&mut self, error: Option<String>) -> Flow {
-        if self.travel == Travel::InPlace {
-            if let Some(error) = error {
-                self.output.reply.error(error.as_bytes());
-            }
-            self.session.closing = true;
-        }
-        Flow::Later
     }
 }
 

@@ -148,16 +148,18 @@ fn bitfield(db: &mut Db, mut args: Args, reply: &mut Reply, may_write: bool) -> 
         return Err(Error::new("ERR bit offset is not an integer or out of range"));
     }
     let mut entry = if end.is_some() { db.entry(key).named(SETBIT) } else { db.read(key) };
-    let length = entry.string()?.map_or(0, |text| text.len());
-    if let Some(offset) = end.filter(|&end| end > length) {
-        entry.apply(Effect::Overwrite { offset, bytes: &[] });
-    }
+    entry.string()?;
     reply.array(steps.len());
     for (field, action) in steps {
         match field.run(action, &mut entry)? {
             Some(number) => reply.integer(number),
             None => reply.null(),
         }
+    }
+    // The string reaches every field that was to be written, even if it stayed as it was.
+    let length = entry.string()?.map_or(0, |text| text.len());
+    if let Some(offset) = end.filter(|&end| end > length) {
+        entry.apply(Effect::Overwrite { offset, bytes: &[] });
     }
     Ok(())
 }

@@ -50,8 +50,12 @@ impl Request<'_> {
                 return Err(Error::new(
                     "ERR Can not execute a script with write flag using *_ro command.",
                 ));
+            } else if !flags.has(Flags::ALLOW_OOM) && context.node.is_out_of_memory() {
+                return Err(Error::OUT_OF_MEMORY);
             }
         }
+        // A script that declares its flags has just been checked, and may go on to its end.
+        let lacks_memory = invocation.flags.is_none() && context.node.is_out_of_memory();
         let reach = match self.inputs[0].get(0).filter(|_| is_cluster) {
             Some(key) => Reach::Declared(Slot::of(key)),
             None if invocation.flags.is_none_or(|f| f.has(Flags::ALLOW_CROSS_SLOT_KEYS)) => {
@@ -60,8 +64,14 @@ impl Request<'_> {
             None => Reach::FirstUsed(None),
         };
         context.db.is_scripted = true;
-        let mut execution =
-            Execution { context, request: &self, reach, has_written: false, running: None };
+        let mut execution = Execution {
+            context,
+            request: &self,
+            reach,
+            lacks_memory,
+            has_written: false,
+            running: None,
+        };
         runtime.interpreter.run(invocation, self.name, self.inputs, &mut execution, reply);
         if let Some(running) = execution.running {
             running.withdraw(context.node);
@@ -83,6 +93,7 @@ struct Execution<'a, 'c> {
     context: &'a mut Context<'c>,
     request: &'a Request<'a>,
     reach: Reach,
+    lacks_memory: bool,
     has_written: bool,
     /// Set once it keeps others waiting, so that quick scripts share nothing.
     running: Option<Arc<Running>>,
@@ -102,6 +113,8 @@ impl Execution<'_, '_> {
             && (registered.is_write || HAVE_EFFECTS.contains(&command.name))
         {
             return Err(Error::new("ERR Write commands are not allowed from read-only scripts."));
+        } else if self.lacks_memory && !self.has_written && command.has(Flag::DenyOom) {
+            return Err(Error::OUT_OF_MEMORY);
         }
         if let Some(topology) = &self.context.node.topology {
             self.admit_slots(topology, registered, words)?;

@@ -80,13 +80,17 @@ fn server(node: &Node, db: &mut Db, lines: &mut Lines) {
     lines.add("uptime_in_days", uptime / 86_400);
 }
 
-fn clients(node: &Node, _: &mut Db, lines: &mut Lines) {
+fn clients(node: &Node, db: &mut Db, lines: &mut Lines) {
     lines.add("connected_clients", node.clients.len());
     let clients = node.client_list();
     let count = |test: fn(&Details) -> bool| {
         clients.iter().filter(|client| test(&client.details())).count()
     };
     lines.add("blocked_clients", count(Details::is_blocked));
+    lines.add(
+        "total_blocking_keys",
+        db.keyspaces().map(|shard| shard.awaited_keys()).sum::<usize>(),
+    );
     lines.add("tracking_clients", count(|details| details.tracking.is_some()));
     lines.add("pubsub_clients", count(Details::is_subscriber));
     lines.add("watching_clients", count(|details| details.watched > 0));
@@ -94,7 +98,6 @@ fn clients(node: &Node, _: &mut Db, lines: &mut Lines) {
 
 fn memory(node: &Node, _: &mut Db, lines: &mut Lines) {
     node.scripts.report_memory(lines);
-    lines.add("maxmemory", 0);
     lines.add("maxmemory_policy", "noeviction");
 }
 

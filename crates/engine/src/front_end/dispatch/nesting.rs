@@ -1,7 +1,7 @@
 //! Routes the commands that run others or need the connection's state with them: scripts, WATCH,
 //! and EXEC with all that was queued for it.
 
-use commands::{Error, Registered, Result, Transaction};
+use commands::{Error, Flag, Registered, Result, Transaction};
 use resp::Words;
 
 use super::{Dispatcher, Flow, Travel};
@@ -83,6 +83,9 @@ impl Dispatcher<'_> {
             Ok(plan) => plan,
             Err(error) => return self.abort(error),
         };
+        if plan.needs_memory && self.engine.node.is_out_of_memory() {
+            return self.refuse(Error::OUT_OF_MEMORY, words);
+        }
         let access = match self.admit_perhaps(plan.writes || plan.may_write, transaction.bytes()) {
             None => return Flow::Later,
             Some(Access::Denied) if plan.writes => return self.refuse(Error::DISK_FULL, words),
@@ -122,6 +125,7 @@ impl Dispatcher<'_> {
             Plan { shards, needs_session: transaction.needs_session(), ..Plan::default() };
         for (command, _) in transaction.requests() {
             plan.writes |= command.is_write;
+            plan.needs_memory |= command.command.has(Flag::DenyOom);
             plan.may_write |= command.may_write;
             plan.has_scripts |= command.nests;
             plan.weight += if command.is_bulky { super::BULKY_WEIGHT } else { 0 };
@@ -141,6 +145,7 @@ struct Plan {
     shards: ShardSet,
     writes: bool,
     may_write: bool,
+    needs_memory: bool,
     has_scripts: bool,
     needs_session: bool,
     weight: usize,
