@@ -110,6 +110,22 @@ fn woken_moves_keep_their_turn_and_wake_others_across_shards() {
 }
 
 #[test]
+fn info_counts_the_keys_that_are_waited_for() {
+    for server in subjects() {
+        let [mut main, mut popper, mut reader] = [(); 3].map(|()| server.client());
+        main.call("XGROUP CREATE c g $ MKSTREAM");
+        popper.send("BLPOP a b 0");
+        reader.send("XREADGROUP GROUP g w BLOCK 0 STREAMS c >");
+        await_info(&mut main, "total_blocking_keys", 3);
+        await_info(&mut main, "total_blocking_keys_on_nokey", 1);
+        main.call("DEL c");
+        await_info(&mut main, "total_blocking_keys_on_nokey", 0);
+        drop(popper);
+        await_info(&mut main, "total_blocking_keys", 0);
+    }
+}
+
+#[test]
 fn a_woken_move_onto_another_type_fails_and_leaves_the_item() {
     for server in subjects() {
         let (mut main, mut worker) = (server.client(), server.client());

@@ -31,6 +31,11 @@ pub trait Resume: Send {
     /// Writes the command's whole reply, right after a probe has said `Ready`.
     fn serve(&self, db: &mut Db, key: &[u8], reply: &mut Reply) -> Result;
 
+    /// Whether the wait ends if the key is deleted.
+    fn needs_key(&self) -> bool {
+        false
+    }
+
     /// The slot of another key that serving writes to. Its shard is then held too.
     fn destination(&self) -> Option<Slot> {
         None

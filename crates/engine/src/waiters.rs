@@ -23,6 +23,7 @@ pub(crate) struct Registration {
 struct Waiter {
     ticket: Arc<Ticket>,
     resume: Box<dyn Resume>,
+    _dependence: Option<Arc<()>>,
 }
 
 /// Waiters that want the same thing of a key, by arrival.
@@ -69,7 +70,8 @@ impl Waiters {
         self.arrivals += 1;
         ticket.note_watch(true);
         let joined = watched.lanes.entry(lane.clone()).or_default();
-        joined.queue.insert(self.arrivals, Waiter { ticket, resume });
+        let _dependence = resume.needs_key().then(|| keyspace.depend_on(id));
+        joined.queue.insert(self.arrivals, Waiter { ticket, resume, _dependence });
         if let Probe::IdleUntil(due) = probe {
             let alarm = watched.alarm.map_or(due, |other| other.min(due));
             self.settle(keyspace, id, Some(alarm));
@@ -196,7 +198,7 @@ impl Lane {
 
     /// Nothing is handed out unless the claim wins over other shards, the timeout and a hang-up.
     fn answer_oldest(&mut self, db: &mut Db, key: &[u8]) {
-        let (_, Waiter { ticket, resume }) = self.queue.pop_first().expect("no lane is empty");
+        let (_, Waiter { ticket, resume, .. }) = self.queue.pop_first().expect("no lane is empty");
         ticket.note_watch(false);
         checkpoint::pause();
         if ticket.claim() {

@@ -126,8 +126,14 @@ impl Keyspace {
         self.watchlist.watch(db, key)
     }
 
-    pub fn awaited_keys(&self) -> usize {
-        self.watchlist.len()
+    /// For as long as the result lives, the key counts as one whose deletion ends a wait.
+    pub fn depend_on(&self, id: WatchId) -> Arc<()> {
+        self.watchlist.depend_on(id)
+    }
+
+    /// How many keys are waited for, and how many of those are depended on.
+    pub fn awaited_keys(&self) -> [usize; 2] {
+        self.watchlist.counts()
     }
 
     pub fn unwatch(&mut self, id: WatchId) {

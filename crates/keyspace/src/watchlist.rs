@@ -1,6 +1,7 @@
 //! The keys that blocked clients wait on, and which of them have changed.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use collections::KeyHash;
 use hashbrown::HashTable;
@@ -15,6 +16,8 @@ struct Watched {
     key: Box<[u8]>,
     hash: KeyHash,
     changed: bool,
+    /// Each waiter whose wait ends if the key goes has a clone.
+    dependants: Arc<()>,
 }
 
 #[derive(Default)]
@@ -28,7 +31,13 @@ impl Watchlist {
     pub(crate) fn watch(&mut self, db: usize, key: &[u8]) -> WatchId {
         let hash = KeyHash::of(key);
         WatchId(self.find(db, key, hash).unwrap_or_else(|| {
-            let id = self.keys.insert(Watched { db, key: key.into(), hash, changed: false });
+            let id = self.keys.insert(Watched {
+                db,
+                key: key.into(),
+                hash,
+                changed: false,
+                dependants: Arc::default(),
+            });
             self.index.insert_unique(hash.0, id, |&id| self.keys[id].hash.0);
             id
         }))
@@ -39,8 +48,14 @@ impl Watchlist {
         self.index.find_entry(hash.0, |&other| other == id).expect("a watched key").remove();
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.keys.len()
+    pub(crate) fn depend_on(&self, WatchId(id): WatchId) -> Arc<()> {
+        self.keys[id].dependants.clone()
+    }
+
+    pub(crate) fn counts(&self) -> [usize; 2] {
+        let needed =
+            self.keys.iter().filter(|(_, watched)| Arc::strong_count(&watched.dependants) > 1);
+        [self.keys.len(), needed.count()]
     }
 
     fn find(&self, db: usize, key: &[u8], hash: KeyHash) -> Option<usize> {

@@ -87,10 +87,10 @@ fn clients(node: &Node, db: &mut Db, lines: &mut Lines) {
         clients.iter().filter(|client| test(&client.details())).count()
     };
     lines.add("blocked_clients", count(Details::is_blocked));
-    lines.add(
-        "total_blocking_keys",
-        db.keyspaces().map(|shard| shard.awaited_keys()).sum::<usize>(),
-    );
+    for (index, name) in ["total_blocking_keys", "total_blocking_keys_on_nokey"].iter().enumerate()
+    {
+        lines.add(name, db.keyspaces().map(|shard| shard.awaited_keys()[index]).sum::<usize>());
+    }
     lines.add("tracking_clients", count(|details| details.tracking.is_some()));
     lines.add("pubsub_clients", count(Details::is_subscriber));
     lines.add("watching_clients", count(|details| details.watched > 0));

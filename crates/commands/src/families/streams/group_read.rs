@@ -222,6 +222,10 @@ pub fn see(entry: &mut Entry, group: &[u8], visit: Visit) -> Result {
 }
 
 impl Resume for GroupRead<Box<[u8]>> {
+    fn needs_key(&self) -> bool {
+        true
+    }
+
     fn probe(&self, db: &mut Db, key: &[u8]) -> Probe {
         let (now, entry) = (db.now(), db.entry(key));
         let Ok(Some((stream, group))) = find_group(&entry, &self.group) else {
