@@ -45,9 +45,13 @@ plant() {
 }
 
 plant "a command runs in place ahead of its shard's queue" \
-  crates/engine/src/front_end/dispatch.rs \
-  'self.engine.hold(self.thread)' \
-  'self.engine.stations[self.thread].take().inspect(|_| self.engine.hand_over(self.thread))' \
+  crates/engine/src/front_end/dispatch/in_place.rs \
+  'engine.hold(index)' 'engine.stations[index].take().inspect(|_| engine.hand_over(index))' \
+  simulation
+
+plant "a second shard is borrowed while the first has a queue" \
+  crates/engine/src/front_end/dispatch/in_place.rs \
+  'engine.stations[other].has_queue()' 'other == usize::MAX' \
   simulation
 
 plant "each shard's part is published on its own" \

@@ -59,7 +59,13 @@ impl<'a> Template<'a> {
         self.send(exchange, shape, !number, (chosen % shape.keys, chosen / shape.keys));
     }
 
-    fn send(&self, exchange: &mut Exchange, shape: Shape, number: u64, (key, element): (u64, u64)) {
+    pub fn send(
+        &self,
+        exchange: &mut Exchange,
+        shape: Shape,
+        number: u64,
+        (key, element): (u64, u64),
+    ) {
         let mut draws = (1..).map(|draw: u64| number.wrapping_mul(31).wrapping_add(draw << 40));
         let mut random = |limit| pick(draws.next().expect("endless"), limit);
         for command in &self.0 {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::families::{fill, scaled};
+use super::families::scaled;
 use super::snapshot::{amid, millis, save_in_background};
 use super::{Suite, Workload};
 use crate::contender::Conditions;
@@ -18,7 +18,7 @@ use crate::template::{Shape, Template};
 use crate::trial::{Metric, Trial};
 
 const TINY: Shape = Shape { keys: 400_000, elements: 5 };
-const MEDIUM: Shape = Shape { keys: 20_000, elements: 100 };
+const MEDIUM: Shape = Shape { keys: 40_000, elements: 100 };
 const LARGE: Shape = Shape { keys: 1, elements: 2_000_000 };
 const HUGE: Shape = Shape { keys: 1, elements: 10_000_000 };
 
@@ -32,7 +32,7 @@ pub fn memory() -> Suite {
         name: "collections",
         title: "Memory of collections",
         description: "The growth of a fresh server's resident memory for each element, keys \
-            included. The keys grow side by side. Members and values are 8 bytes of text, and \
+            included. Members and values are 8 bytes of text, and \
             numbers are below a million.",
         conditions: Conditions::IN_MEMORY,
         metrics: &[Metric::ResidentBytes],
@@ -45,26 +45,38 @@ pub fn memory() -> Suite {
 fn memory_workloads() -> Vec<Workload> {
     let row = |name, title, run| Workload::new(name, title, run).target(1.0);
     vec![
-        row("list-tiny", "Lists of 5", |t| weigh(t, TINY, LIST)),
-        row("list-medium", "Lists of 100", |t| weigh(t, MEDIUM, LIST)),
+        row("list-tiny", "Lists of 3 to 7", |t| weigh(t, TINY, LIST)),
+        row("list-medium", "Lists of 50 to 150", |t| weigh(t, MEDIUM, LIST)),
         row("list-large", "A list of 2M", |t| weigh(t, LARGE, LIST)),
-        row("hash-tiny", "Hashes of 5", |t| weigh(t, TINY, HASH)),
-        row("hash-medium", "Hashes of 100", |t| weigh(t, MEDIUM, HASH)),
+        row("hash-tiny", "Hashes of 3 to 7", |t| weigh(t, TINY, HASH)),
+        row("hash-medium", "Hashes of 50 to 150", |t| weigh(t, MEDIUM, HASH)),
         row("hash-large", "A hash of 2M", |t| weigh(t, LARGE, HASH)),
         row("hash-integers", "10M integer pairs in hashes of 1,000, the peers tuned to pack them", integer_pairs).target(0.8),
-        row("set-tiny", "Sets of 5", |t| weigh(t, TINY, SET)),
-        row("set-medium", "Sets of 100", |t| weigh(t, MEDIUM, SET)),
-        row("set-integers", "Sets of 100 numbers", |t| weigh(t, MEDIUM, "SADD $key $number")),
+        row("set-tiny", "Sets of 3 to 7", |t| weigh(t, TINY, SET)),
+        row("set-medium", "Sets of 50 to 150", |t| weigh(t, MEDIUM, SET)),
+        row("set-integers", "Sets of 50 to 150 numbers", |t| weigh(t, MEDIUM, "SADD $key $number")),
         row("set-large", "A set of 2M", |t| weigh(t, LARGE, SET)),
-        row("zset-tiny", "Sorted sets of 5", |t| weigh(t, TINY, SORTED_SET)),
-        row("zset-medium", "Sorted sets of 100", |t| weigh(t, MEDIUM, SORTED_SET)),
+        row("zset-tiny", "Sorted sets of 3 to 7", |t| weigh(t, TINY, SORTED_SET)),
+        row("zset-medium", "Sorted sets of 50 to 150", |t| weigh(t, MEDIUM, SORTED_SET)),
         row("zset-large", "A sorted set of 2M", |t| weigh(t, LARGE, SORTED_SET)),
     ]
 }
 
+/// One key after another, which suits the peers' allocator best. Sizes vary, so that nobody is
+/// lucky with its size classes.
 fn weigh(trial: &mut Trial, shape: Shape, filler: &str) -> Result<()> {
-    let shape = scaled(trial, shape);
-    trial.weigh(shape.keys * shape.elements, |trial| fill(trial, shape, filler))
+    let (shape, template) = (scaled(trial, shape), Template::new(filler));
+    let spread = if shape.keys > 1 { shape.elements / 2 } else { 0 };
+    let size = |key| shape.elements - spread + pick(key, 2 * spread + 1);
+    let places = Vec::from_iter(
+        (0..shape.keys).flat_map(|key| (0..size(key)).map(move |element| (key, element))),
+    );
+    let step =
+        |exchange: &mut _, number| template.send(exchange, shape, number, places[number as usize]);
+    trial.weigh(places.len() as u64, |trial| {
+        trial.run(Load::new(places.len() as u64, step).in_bulk())
+    })?;
+    trial.call(parts!["DBSIZE"], &[Integer(shape.keys)])
 }
 
 /// Maps each item's ID to its owner's, in buckets of 1,000 IDs.

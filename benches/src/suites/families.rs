@@ -95,7 +95,7 @@ pub fn scaled(trial: &Trial, Shape { keys, elements }: Shape) -> Shape {
     }
 }
 
-pub fn fill(trial: &Trial, shape: Shape, template: &str) -> Result<()> {
+fn fill(trial: &Trial, shape: Shape, template: &str) -> Result<()> {
     let template = Template::new(template);
     let step = |exchange: &mut _, number| template.send_in_turn(exchange, shape, number);
     trial.run(Load::new(shape.keys * shape.elements, step).in_bulk())?;

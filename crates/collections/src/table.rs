@@ -196,6 +196,17 @@ impl<V: Clone> Table<V> {
         })
     }
 
+    /// The bytes of an inline value that has the same tag, length and deadline as `like`.
+    #[inline(always)]
+    pub fn inline_mut(
+        &mut self,
+        place: Place,
+        like: &Stored<V>,
+        deadline: Option<i64>,
+    ) -> Option<&mut [u8]> {
+        self.leaf_mut(place.hash, 0).0.as_segment().inline_mut(place.offset.get(), like, deadline)
+    }
+
     /// Removes a key, and returns its object if it had one.
     pub fn remove(&mut self, place: Place) -> Option<V> {
         self.remove_below(place, 0)
@@ -373,7 +384,9 @@ impl<V: Clone> Table<V> {
         while let Node::Branch(Some(_)) = table.0 {
             let Node::Branch(Some(branch)) = &mut table.0 else { unreachable!() };
             let branch = Arc::make_mut(branch);
-            branch.len += added;
+            if added > 0 {
+                branch.len += added;
+            }
             table = &mut branch.children[child_index(hash.position(), used_bits)];
             used_bits += FANOUT_BITS;
         }

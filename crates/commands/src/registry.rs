@@ -100,6 +100,8 @@ pub struct Registry {
     commands: Vec<Registered>,
     /// Open addressing. A position in `commands`, or out of its range where empty.
     index: [u16; INDEX_SLOTS],
+    /// The [`fingerprint`] of the name in each slot of the index, if only that name has it.
+    fingerprints: [u64; INDEX_SLOTS],
 }
 
 impl Registry {
@@ -123,7 +125,7 @@ impl Registry {
                 list.push(Registered::new(command, family));
             }
         }
-        let mut index = [u16::MAX; INDEX_SLOTS];
+        let (mut index, mut fingerprints) = ([u16::MAX; INDEX_SLOTS], [0; INDEX_SLOTS]);
         for (position, registered) in commands.iter_mut().enumerate() {
             let name = registered.command.name;
             if !registered.subcommands.is_empty() {
@@ -134,9 +136,13 @@ impl Registry {
             let mut slots =
                 (0..INDEX_SLOTS).map(|step| (home_slot(name.as_bytes()) + step) % INDEX_SLOTS);
             let free = slots.find(|&slot| index[slot] == u16::MAX);
-            index[free.expect("room in the index")] = position as u16;
+            let free = free.expect("room in the index");
+            index[free] = position as u16;
+            if (3..8).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_lowercase()) {
+                fingerprints[free] = fingerprint(name.as_bytes());
+            }
         }
-        Self { commands, index }
+        Self { commands, index, fingerprints }
     }
 
     /// The top-level commands, in order of declaration.
@@ -146,10 +152,11 @@ impl Registry {
 
     #[inline(always)]
     pub fn find(&self, name: &[u8]) -> Option<&Registered> {
-        let mut slot = home_slot(name);
+        let (mut slot, print) = (home_slot(name), fingerprint(name));
         loop {
             let candidate = self.commands.get(usize::from(self.index[slot % INDEX_SLOTS]))?;
-            if is(name, candidate.command.name) {
+            let known = self.fingerprints[slot % INDEX_SLOTS];
+            if known == print || known == 0 && is(name, candidate.command.name) {
                 return Some(candidate);
             }
             slot += 1;
@@ -178,12 +185,25 @@ impl Registry {
     }
 }
 
-/// Hashes a name's length and three of its letters, whatever their case.
-#[inline]
+/// A name's length and first seven bytes, with letters in lower case. It is never 0.
+#[inline(always)]
+fn fingerprint(name: &[u8]) -> u64 {
+    let head = &name[..name.len().min(7)];
+    let bytes = match (head.first_chunk(), head.last_chunk(), head) {
+        (Some(&first), Some(&last), _) => {
+            u64::from(u32::from_le_bytes(first))
+                | u64::from(u32::from_le_bytes(last)) << (8 * (head.len() - 4))
+        }
+        (.., &[a, b, c]) => u32::from_le_bytes([a, b, c, 0]).into(),
+        _ => 0,
+    };
+    (name.len().min(u8::MAX.into()) as u64) << 56 | bytes | 0x0020_2020_2020_2020
+}
+
+#[inline(always)]
 fn home_slot(name: &[u8]) -> usize {
-    let &[first, second, .., last] = name else { return 0 };
-    let sample = u32::from_le_bytes([name.len() as u8, first, second, last]) | 0x2020_2000;
-    sample.wrapping_mul(0x9e37_79b9) as usize >> 22
+    (fingerprint(name).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - INDEX_SLOTS.ilog2()))
+        as usize
 }
 
 fn quotable(word: &[u8], max_bytes: usize) -> &[u8] {

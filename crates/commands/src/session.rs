@@ -74,6 +74,12 @@ impl Session {
         self.awaited.insert(ticket).clone()
     }
 
+    /// Whether its commands need neither [`take_muted`](Self::take_muted) nor a caller.
+    #[inline]
+    pub fn is_simple(&self) -> bool {
+        self.replies == Replies::On && self.reads == Reads::Untracked
+    }
+
     /// Whether to drop the reply to the command at hand. Ask once for each command.
     #[inline]
     pub fn take_muted(&mut self) -> bool {

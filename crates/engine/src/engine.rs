@@ -71,6 +71,10 @@ impl Post {
         self.mailboxes[thread].state.load(Ordering::Relaxed) == CALLED
     }
 
+    pub(crate) fn is_asleep(&self, thread: usize) -> bool {
+        self.mailboxes[thread].state.load(Ordering::Relaxed) == ASLEEP
+    }
+
     pub(crate) fn try_sleep(&self, thread: usize) -> bool {
         pause();
         let state = &self.mailboxes[thread].state;

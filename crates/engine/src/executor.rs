@@ -8,9 +8,9 @@ use resp::{Reply, Words};
 use smallvec::SmallVec;
 
 use crate::batch::{Access, Call};
-use crate::checkpoint;
+use crate::checkpoint::{self, Tag};
 use crate::long_run::Breath;
-use crate::route::ShardSet;
+use crate::route::{Plain, ShardSet};
 use crate::waiters::{Registration, Waiters};
 use crate::{Engine, Ledger};
 
@@ -83,19 +83,45 @@ impl Executor<'_> {
             }
             Run::Session(_) | Run::Container => unreachable!("it never leaves the front end"),
         }
+        let rests_on = self.conclude(call.caller);
+        if let Some(caller) = call.caller {
+            self.engine.node.hub.note_reads(&self.engine.node, caller, call.command, words);
+        }
+        Ran { rests_on, waiting }
+    }
+
+    /// As [`run`](Self::run), for an admitted command of a connection that tracks nothing.
+    #[inline(always)]
+    pub(crate) fn run_plain(
+        &mut self,
+        plain: &Plain,
+        db: usize,
+        tag: Tag,
+        words: Words,
+        reply: &mut Reply,
+    ) -> Group {
+        checkpoint::note_run(tag, self.keyspaces, self.now);
+        let Run::Data(handler) = plain.command.command.run else { unreachable!("it is plain") };
+        let (position, address) = plain.key;
+        let mut db =
+            Db::new(self.keyspaces, db, self.now).knowing(words.at(position as usize), address);
+        respond(reply, |reply| handler(&mut db, plain.command.args(words), reply));
+        self.conclude(None)
+    }
+
+    /// Tells others of what a command has done, and returns the group that its reply rests on.
+    #[inline(always)]
+    fn conclude(&mut self, caller: Option<Caller>) -> Group {
         let (mut rests_on, mut has_changes) = (0, false);
         for keyspace in self.keyspaces.iter_mut() {
             rests_on = keyspace.recorder.take_rests_on().max(rests_on);
             has_changes |= keyspace.has_changes() | keyspace.has_notices();
         }
         if has_changes {
-            self.deliver_notices(call.caller);
+            self.deliver_notices(caller);
             self.serve_waiters();
         }
-        if let Some(caller) = call.caller {
-            self.engine.node.hub.note_reads(&self.engine.node, caller, call.command, words);
-        }
-        Ran { rests_on, waiting }
+        rests_on
     }
 
     #[cold]
@@ -129,7 +155,7 @@ impl Executor<'_> {
     }
 
     /// Serving one waiter may ready another, on any of the shards.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn serve_waiters(&mut self) {
         while let Some(own) = self.keyspaces.iter().position(|keyspace| keyspace.has_changes()) {
             let shard_count = self.engine.node.shard_count();

@@ -16,6 +16,7 @@ use resp::Output;
 use slab::Slab;
 
 use crate::engine::Mail;
+use crate::station::Shard;
 use crate::{Engine, long_run};
 use commit::Waits;
 use connection::{Connection, State};
@@ -41,6 +42,8 @@ pub struct FrontEnd {
     engine: Arc<Engine>,
     thread: usize,
     connections: Slab<Connection>,
+    /// A place for each shard, which is filled while a connection runs commands on it in place.
+    seats: Box<[Option<Box<Shard>>]>,
     rounds: Rounds,
     waits: Waits,
     /// Connections that can go on with input they already have.
@@ -56,6 +59,7 @@ impl FrontEnd {
     pub fn new(engine: Arc<Engine>, thread: usize) -> Self {
         Self {
             rounds: Rounds::new(thread, engine.node.shard_count()),
+            seats: (0..engine.node.shard_count()).map(|_| None).collect(),
             waits: Waits::default(),
             engine,
             thread,

@@ -48,8 +48,11 @@ impl Database {
             self.pages.resize_with(SLOT_COUNT / PAGE_SLOTS, Page::default);
         }
         let page = &mut self.pages[slot.index() / PAGE_SLOTS];
-        page.keys = page.keys.wrapping_add_signed(added);
-        self.keys = self.keys.wrapping_add_signed(added);
+        // Even a write of the same number would take the cache line from other cores.
+        if added != 0 {
+            page.keys = page.keys.wrapping_add_signed(added);
+            self.keys = self.keys.wrapping_add_signed(added);
+        }
         let tables = page.tables.get_or_insert_with(empty_tables);
         &mut Arc::make_mut(tables)[slot.index() % PAGE_SLOTS]
     }

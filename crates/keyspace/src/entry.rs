@@ -121,7 +121,8 @@ impl<'a> Entry<'a> {
 
     #[inline]
     pub fn deadline(&self) -> Option<Millis> {
-        self.record()?.deadline
+        let has_any = self.keyspace.databases[self.db].timers.expiring_keys > 0;
+        if has_any { self.record()?.deadline } else { None }
     }
 
     /// Has the key's next change break `guard`.

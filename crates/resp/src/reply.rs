@@ -202,7 +202,19 @@ impl Reply {
 
     fn long_header(&mut self, kind: u8, number: usize) {
         self.bytes.push(kind);
-        self.raw(itoa::Buffer::new().format(number).as_bytes());
+        if number >= 100_000_000 {
+            self.raw(itoa::Buffer::new().format(number).as_bytes());
+        } else {
+            // All eight digits are worked out side by side, and a copy of a fixed size needs no call.
+            let split =
+                |lanes: u64, high: u64, base: u64, bits: u32| high | (lanes - high * base) << bits;
+            let fours = split(number as u64, number as u64 / 10_000, 10_000, 32);
+            let twos = split(fours, (fours * 10_486) >> 20 & 0x7f_0000_007f, 100, 16);
+            let digits = split(twos, (twos * 103) >> 10 & 0x000f_000f_000f_000f, 10, 8);
+            let zeros = digits.trailing_zeros() / 8;
+            self.raw(&((digits | u64::from_le_bytes([b'0'; 8])) >> (8 * zeros)).to_le_bytes());
+            self.bytes.truncate(self.bytes.len() - zeros as usize);
+        }
         self.raw(b"\r\n");
     }
 
@@ -304,5 +316,21 @@ impl Reply {
     pub fn append(&mut self, mut source: Reply) {
         let all = Mark::default()..source.mark();
         self.take_from(&mut source, &all, 0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn counts_of_every_length_are_spelled_in_decimal() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let edges = (1..12).flat_map(|power| [10usize.pow(power) - 1, 10usize.pow(power)]);
+        for number in
+            (0..11_000).chain(edges).chain((0..50_000).map(|_| rng.usize(..) >> rng.u32(30..50)))
+        {
+            let mut reply = super::Reply::default();
+            reply.count(number);
+            assert_eq!(reply.bytes, format!(":{number}\r\n").as_bytes());
+        }
     }
 }

@@ -61,3 +61,18 @@ pub fn reserve_snugly(bytes: &mut Vec<u8>, extra: usize) {
         bytes.reserve_exact(snug_size(needed) - bytes.len());
     }
 }
+
+/// Turns the `old_len` bytes at `at` into room for `new_len`.
+#[inline]
+pub(crate) fn splice(bytes: &mut Vec<u8>, at: usize, old_len: usize, new_len: usize) -> &mut [u8] {
+    if old_len != new_len {
+        let end = bytes.len();
+        if let Some(extra) = new_len.checked_sub(old_len) {
+            reserve_snugly(bytes, extra);
+            bytes.resize(end + extra, 0);
+        }
+        bytes.copy_within(at + old_len..end, at + new_len);
+        bytes.truncate(end + new_len - old_len);
+    }
+    &mut bytes[at..at + new_len]
+}

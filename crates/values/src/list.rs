@@ -1,4 +1,8 @@
-//! A list. A short one is a count byte and its packed items; a [long](long) one has segments.
+//! A list. A [long](long) one has segments, and a short one is packed:
+//!
+//! ```text
+//! items u8 | bytes of the last item u8, or 0 if they are more | item …
+//! ```
 
 mod long;
 mod run;
@@ -8,10 +12,11 @@ mod tests;
 
 use std::ops::Range;
 
-use crate::{Collection, Item, View, reserve_snugly};
+use crate::{Collection, Item, View};
 use long::Long;
 use run::Run;
 
+const HEAD_BYTES: usize = 2;
 /// Items can only be walked forwards, so this bounds the cost of reaching the last one.
 const MAX_PACKED_ITEMS: usize = 128;
 const MAX_PACKED_BYTES: usize = 8 << 10;
@@ -99,8 +104,9 @@ impl List {
                 let Some((kept, removed)) = packed_run(bytes).without(&needle, end, limit) else {
                     return 0;
                 };
-                bytes[0] -= removed as u8;
-                bytes.truncate(1);
+                let count = packed_run(bytes).count - removed;
+                bytes.truncate(HEAD_BYTES);
+                bytes.copy_from_slice(&[count as u8, 0]);
                 bytes.extend(kept);
                 removed
             }
@@ -110,24 +116,39 @@ impl List {
 
 #[inline]
 fn packed_run(bytes: &[u8]) -> Run<'_> {
-    let (&count, bytes) = bytes.split_first().unwrap_or((&0, &[]));
+    let (&[count, _], bytes) = bytes.split_first_chunk().unwrap_or((&[0; HEAD_BYTES], &[]));
     Run { count: count.into(), bytes }
+}
+
+/// The items from `index` on. The last one needs no walk.
+#[inline]
+fn packed_from(bytes: &[u8], index: usize) -> Run<'_> {
+    match *bytes {
+        [count, last @ 1..=u8::MAX, ..] if index + 1 == count.into() => {
+            Run { count: 1, bytes: &bytes[bytes.len() - usize::from(last)..] }
+        }
+        _ => packed_run(bytes).skip(index),
+    }
 }
 
 #[inline]
 fn splice_packed(bytes: &mut Vec<u8>, range: Range<usize>, item: Option<Item>) {
-    let (run, added) = (packed_run(bytes), item.map_or(0, Item::packed_len));
-    let count = run.count - range.len() + usize::from(item.is_some());
-    let (span, old_end) = (run.span(range), run.bytes.len() + 1);
-    let (start, new_end) = (span.start + 1, old_end - span.len() + added);
-    reserve_snugly(bytes, new_end.saturating_sub(bytes.len()));
-    bytes.resize(old_end.max(new_end), 0);
-    bytes.copy_within(span.end + 1..old_end, start + added);
-    bytes.truncate(new_end);
-    bytes[0] = count as u8;
-    if let Some(item) = item {
-        item.pack_into(&mut bytes[start..start + added]);
+    if bytes.is_empty() {
+        bytes.extend([0; HEAD_BYTES]);
     }
+    let (old_count, old_end, added) =
+        (usize::from(bytes[0]), bytes.len(), item.map_or(0, Item::packed_len));
+    // If the last items go, the walk passes the one that takes their place.
+    let uncovers = range.end == old_count && item.is_none() && range.start > 0;
+    let before = packed_from(bytes, range.start - usize::from(uncovers));
+    let from = before.skip(uncovers.into());
+    let (start, end) = (old_end - from.bytes.len(), old_end - from.skip(range.len()).bytes.len());
+    if range.end == old_count {
+        bytes[1] = (added + before.bytes.len() - from.bytes.len()).try_into().unwrap_or(0);
+    }
+    bytes[0] = (old_count - range.len() + usize::from(item.is_some())) as u8;
+    let room = crate::collection::splice(bytes, start, end - start, added);
+    item.into_iter().for_each(|item| item.pack_into(room));
 }
 
 impl<'a> ListView<'a> {
@@ -140,7 +161,7 @@ impl<'a> ListView<'a> {
     #[inline]
     pub fn at(self, index: usize) -> Item<'a> {
         let mut bytes = match self.0 {
-            Viewed::Packed(bytes) => packed_run(bytes).skip(index).bytes,
+            Viewed::Packed(bytes) => packed_from(bytes, index).bytes,
             Viewed::Long(long) => long.bytes_at(index),
         };
         Item::unpack(&mut bytes)

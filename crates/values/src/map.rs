@@ -19,6 +19,7 @@ use indexed::Indexed;
 use rows::Rows;
 use sequence::Sequence;
 
+use crate::collection::splice;
 use crate::{Collection, Item, Pool, View};
 
 pub use indexed::LATEST_DEADLINE;
@@ -107,21 +108,6 @@ fn set_packed_len(bytes: &mut [u8], len: usize) {
 #[inline]
 fn are_rows(bytes: &[u8]) -> bool {
     bytes.first().is_some_and(|form| form & ROWS != 0)
-}
-
-/// Turns the `old_len` bytes at `at` into room for `new_len`.
-#[inline]
-fn splice(bytes: &mut Vec<u8>, at: usize, old_len: usize, new_len: usize) -> &mut [u8] {
-    if old_len != new_len {
-        let end = bytes.len();
-        if let Some(extra) = new_len.checked_sub(old_len) {
-            crate::reserve_snugly(bytes, extra);
-            bytes.resize(end + extra, 0);
-        }
-        bytes.copy_within(at + old_len..end, at + new_len);
-        bytes.truncate(end + new_len - old_len);
-    }
-    &mut bytes[at..at + new_len]
 }
 
 impl<const HAS_VALUES: bool> Map<HAS_VALUES> {

@@ -207,6 +207,21 @@ pub(super) fn encode<V>(
     head.record_len()
 }
 
+/// Gives a record the head for another inline value, if that fits `room`. Returns its new length.
+#[inline]
+pub(super) fn reshape<V>(
+    room: &mut [u8],
+    value: &Stored<V>,
+    deadline: Option<i64>,
+) -> Option<usize> {
+    let (old, new) = (Head::read(room), Head::read(room).with(value, deadline));
+    let fits = !old.has(VALUE_SPILLED) && !new.has(VALUE_SPILLED) && new.record_len() <= room.len();
+    fits.then(|| {
+        room[..HEAD_BYTES].copy_from_slice(&[new.flags, new.key_len, new.value_len]);
+        new.record_len()
+    })
+}
+
 /// Changes a record in place and returns its old object, or hands back a value of another shape.
 #[inline]
 pub(super) fn overwrite<'v, V>(
@@ -220,6 +235,18 @@ pub(super) fn overwrite<'v, V>(
         return Err(value);
     }
     Ok(fill(head, record, spills, value, deadline))
+}
+
+#[inline(always)]
+pub(super) fn inline_mut<'a, V>(
+    record: &'a mut [u8],
+    like: &Stored<V>,
+    deadline: Option<i64>,
+) -> Option<&'a mut [u8]> {
+    let head = Head::read(record);
+    let is_alike = head.with(like, deadline) == head
+        && deadline.is_none_or(|at| record[head.deadline_at()..].starts_with(&at.to_le_bytes()));
+    (is_alike && !head.has(VALUE_SPILLED)).then(|| &mut record[head.value_at()..head.deadline_at()])
 }
 
 #[inline]

@@ -12,7 +12,7 @@
 
 use triomphe::{Arc, HeaderSlice};
 
-use super::record::{self, Head, Record, Spills, Stored};
+use super::record::{self, Head, MAX_INLINE_BYTES, Record, Spills, Stored};
 use super::{FANOUT, KeyHash};
 
 /// A segment with more live record bytes than this splits. It bounds every copy and rebuild.
@@ -162,9 +162,28 @@ impl<V: Clone> Segment<V> {
         value: Stored<'v, V>,
         deadline: Option<i64>,
     ) -> Result<Option<V>, Stored<'v, V>> {
-        let body = self.body_mut();
-        let record = &mut body.slice[usize::from(offset)..];
-        record::overwrite(record, &mut body.header.spills, value, deadline)
+        let HeaderSlice { header, slice } = self.body_mut();
+        let record = &mut slice[usize::from(offset)..];
+        let old_len = Head::read(record).record_len();
+        // The last record may change its size, as far as there is room.
+        if usize::from(offset) + old_len == header.end.into()
+            && usize::from(header.live_bytes) + MAX_INLINE_BYTES <= MAX_LIVE_BYTES
+            && let Some(len) = record::reshape(record, &value, deadline)
+        {
+            header.end = offset + len as u16;
+            header.live_bytes = header.live_bytes - old_len as u16 + len as u16;
+        }
+        record::overwrite(record, &mut header.spills, value, deadline)
+    }
+
+    #[inline(always)]
+    pub(super) fn inline_mut(
+        &mut self,
+        offset: u16,
+        like: &Stored<V>,
+        deadline: Option<i64>,
+    ) -> Option<&mut [u8]> {
+        record::inline_mut(&mut self.body_mut().slice[usize::from(offset)..], like, deadline)
     }
 
     pub(super) fn remove(&mut self, hash: KeyHash, offset: u16) -> Option<V> {

@@ -83,11 +83,12 @@ impl<'a> Sketch<'a> {
     }
 
     fn estimate(self) -> Result<u64> {
-        let histogram = match self.is_dense() {
-            true => dense::histogram(self.body()),
-            false => sparse::histogram(self.body()).ok_or(CORRUPT)?,
+        let tally = if self.is_dense() {
+            Some(dense::tally(self.body()))
+        } else {
+            sparse::tally(self.body())
         };
-        Ok(estimate::cardinality(&histogram))
+        Ok(tally.ok_or(CORRUPT)?.cardinality())
     }
 }
 
@@ -153,7 +154,7 @@ fn pfadd(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
 fn pfcount(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     if args.remaining() > 1 {
         let (registers, _) = union(db, args)?;
-        reply.integer(estimate::cardinality(&estimate::histogram(&registers)) as i64);
+        reply.integer(estimate::Tally::of(&registers).cardinality() as i64);
         return Ok(());
     }
     let may_cache = !db.is_read_only();

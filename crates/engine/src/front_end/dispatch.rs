@@ -2,6 +2,7 @@
 
 mod admission;
 mod here;
+mod in_place;
 mod nesting;
 
 use commands::{Error, Registered, Registry, Session, Ticket};
@@ -22,8 +23,6 @@ use crate::station::{Shard, Stamp};
 const MAX_RUN_COMMANDS: usize = 1024;
 /// What a command with a reply of any size counts for, toward that limit.
 const BULKY_WEIGHT: usize = 128;
-/// Fewer keys than this have too few cache misses to overlap.
-const MIN_WARMED_KEYS: usize = 4;
 
 /// How a connection's commands are travelling. It only ever moves down this list, which keeps them
 /// in order: a round's batches run before its loan.
@@ -64,7 +63,10 @@ struct Dispatcher<'a> {
     is_ordinary: bool,
     /// Whether something has run that may have changed what others see of the session.
     has_left_plain: bool,
-    held: Option<Box<Shard>>,
+    /// The shards that it holds, which lie in `seats` at their numbers.
+    held: ShardSet,
+    seats: &'a mut [Option<Box<Shard>>],
+    may_borrow: bool,
     errand: ShardSet,
     travel: Travel,
     weight: usize,
@@ -121,16 +123,17 @@ impl FrontEnd {
             credit: &mut self.waits.credit,
             rests_on: 0,
             is_parked: false,
-            held: None,
+            held: ShardSet::default(),
+            seats: &mut self.seats,
+            may_borrow: bytes.len() <= in_place::MAX_BORROWING_BYTES,
             errand: ShardSet::default(),
             travel: Travel::InPlace,
             weight: 0,
             last_command: None,
         };
         let consumed = dispatcher.dispatch_all(parser, bytes);
+        dispatcher.release_shards();
         let Dispatcher {
-            held,
-            mut errand,
             travel,
             weight,
             stamp,
@@ -140,11 +143,6 @@ impl FrontEnd {
             has_left_plain,
             ..
         } = dispatcher;
-        if let Some(mut shard) = held {
-            shard.executor(&self.engine, stamp, &mut errand).finish(weight);
-            self.engine.release(shard);
-            self.rounds.add_errand(errand);
-        }
 
         if is_buffered {
             input.consume(consumed)
@@ -185,7 +183,7 @@ impl Dispatcher<'_> {
     fn dispatch_all(&mut self, parser: &mut RequestParser, input: &[u8]) -> usize {
         let (mut consumed, mut plain) = (0, [None; MAX_REQUESTS]);
         while consumed < input.len() && self.has_room() {
-            let requests = match parser.parse(&input[consumed..]) {
+            let mut requests = match parser.parse(&input[consumed..]) {
                 Ok(requests) if requests.len() > 0 => requests,
                 Ok(_) => break,
                 Err(error) => {
@@ -193,8 +191,17 @@ impl Dispatcher<'_> {
                     break;
                 }
             };
-            self.look_ahead(requests.clone(), &mut plain);
-            for (request, plain) in requests.zip(&plain) {
+            let mut plain = self.look_ahead(requests.clone(), &mut plain);
+            if self.is_ordinary && self.session.is_simple() {
+                let (count, bytes) = self.run_plain(&requests, plain);
+                consumed += bytes;
+                if count == plain.len() || !self.has_room() {
+                    continue;
+                }
+                plain = &plain[count..];
+                requests.by_ref().take(count).for_each(drop);
+            }
+            for (request, plain) in requests.zip(plain) {
                 self.weight += 1;
                 let flow = match plain {
                     Some(plain) if self.is_ordinary => {
@@ -218,30 +225,19 @@ impl Dispatcher<'_> {
         self.weight < MAX_RUN_COMMANDS && !self.output.is_backed_up()
     }
 
-    /// Routes the plain requests, and warms the keys of those that are about to run in place.
+    /// Routes the plain requests.
     #[inline]
-    fn look_ahead(&mut self, requests: Requests, plain: &mut [Option<Plain>]) {
+    fn look_ahead<'p>(
+        &self,
+        requests: Requests,
+        plain: &'p mut [Option<Plain>],
+    ) -> &'p [Option<Plain>] {
         let (node, plain) = (&self.engine.node, &mut plain[..requests.len()]);
         let is_serving = !node.is_loading() && !node.stalls.has_slow() && !node.is_out_of_memory();
         for (plain, request) in plain.iter_mut().zip(requests) {
             *plain = Plain::of(node, request.words).filter(|_| is_serving);
         }
-        let (thread, db) = (self.thread, self.session.db);
-        let local = plain.iter().flatten().take_while(|plain| plain.shard == thread);
-        if local.clone().nth(MIN_WARMED_KEYS - 1).is_some()
-            && let Some(shard) = self.own_shard()
-        {
-            shard.keyspace.warm(local.map(|plain| (db, plain.key.1)));
-        }
-    }
-
-    /// The thread's shard, if commands may run on it in place.
-    #[inline]
-    fn own_shard(&mut self) -> Option<&mut Shard> {
-        if self.held.is_none() && self.travel == Travel::InPlace {
-            self.held = self.engine.hold(self.thread);
-        }
-        self.held.as_deref_mut().filter(|_| self.travel == Travel::InPlace)
+        plain
     }
 
     #[inline(never)]
@@ -304,9 +300,9 @@ impl Dispatcher<'_> {
 
     #[inline(always)]
     fn run_or_route(&mut self, mut call: Call, target: Target, words: Words, muted: bool) -> Flow {
-        if matches!(target, Target::Shard(shard) if shard == self.thread)
-            && self.own_shard().is_some()
-            && let Some(shard) = &mut self.held
+        if let Target::Shard(index) = target
+            && self.holds(index)
+            && let Some(shard) = &mut self.seats[index]
         {
             let reply = &mut self.output.reply;
             let start = reply.mark();

@@ -62,7 +62,20 @@ impl Entry<'_> {
         self.table_mut(0).object_mut(place)
     }
 
+    #[inline(always)]
     pub(super) fn store(&mut self, value: Stored<Object>, deadline: Option<Millis>) {
+        // A value of the same shape changes no size and no timer.
+        if let (Stored::Inline(bytes) | Stored::Tagged(_, bytes), Some(place)) =
+            (&value, self.place)
+            && let Some(room) = self.table_mut(0).inline_mut(place, &value, deadline)
+        {
+            return room.copy_from_slice(bytes);
+        }
+        self.store_anew(value, deadline);
+    }
+
+    #[inline(never)]
+    fn store_anew(&mut self, value: Stored<Object>, deadline: Option<Millis>) {
         let upkeep = if let Stored::Object(object) = &value { object.upkeep_due() } else { None };
         let bytes = size(value.as_ref());
         let (key, hash, (old_deadline, old_bytes)) = (self.key, self.hash, self.footprint());

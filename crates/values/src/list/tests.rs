@@ -18,7 +18,7 @@ fn assert_same(list: &List, model: &VecDeque<Vec<u8>>, rng: &mut Rng) {
     assert!(view.iter_from(from).map(Item::to_vec).eq(model.range(from..).cloned()));
     assert!(view.iter_back().map(Item::to_vec).eq(model.iter().rev().cloned()));
     let bytes: usize = model.iter().map(|word| Item::of(word).packed_len()).sum();
-    assert!((bytes..=bytes + 1).contains(&view.bytes()));
+    assert!((bytes..=bytes + HEAD_BYTES).contains(&view.bytes()));
 }
 
 #[test]

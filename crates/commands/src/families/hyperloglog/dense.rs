@@ -2,7 +2,7 @@
 
 use multiversion::multiversion;
 
-use super::estimate::{self, Histogram};
+use super::estimate::Tally;
 use super::{REGISTER_COUNT, Registers};
 
 pub(super) const BYTES: usize = REGISTER_COUNT * 6 / 8;
@@ -17,23 +17,31 @@ pub(super) fn raise(body: &[u8], index: usize, value: u8) -> Option<(usize, [u8;
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn merge(body: &[u8], registers: &mut Registers) {
-    let mut unpacked = [0; REGISTER_COUNT];
-    for (four, &[a, b, c]) in unpacked.as_chunks_mut::<4>().0.iter_mut().zip(body.as_chunks().0) {
-        let bits = u32::from_le_bytes([a, b, c, 0]);
-        *four =
-            (bits & 0x3f | bits << 2 & 0x3f00 | bits << 4 & 0x3f_0000 | bits << 6 & 0x3f00_0000)
-                .to_le_bytes();
+    for (packed, registers) in
+        body.as_chunks::<96>().0.iter().zip(registers.as_chunks_mut::<128>().0)
+    {
+        // Whole words load faster than three bytes, so the last one needs a byte to spare.
+        let (mut padded, mut unpacked) = ([0; 104], [[0; 8]; 16]);
+        padded[..96].copy_from_slice(packed);
+        for (index, eight) in unpacked.iter_mut().enumerate() {
+            let bits = u64::from_le_bytes(*padded[6 * index..].first_chunk().expect("padded"));
+            let fours = bits & 0xff_ffff | bits << 8 & 0x00ff_ffff_0000_0000;
+            let twos = fours & 0x0fff_0000_0fff | fours << 4 & 0x0fff_0000_0fff_0000;
+            *eight =
+                (twos & 0x003f_003f_003f_003f | twos << 2 & 0x3f00_3f00_3f00_3f00).to_le_bytes();
+        }
+        let values = unpacked.as_flattened();
+        registers
+            .iter_mut()
+            .zip(values)
+            .for_each(|(register, &value)| *register = value.max(*register));
     }
-    registers
-        .iter_mut()
-        .zip(&unpacked)
-        .for_each(|(register, &value)| *register = value.max(*register));
 }
 
-pub(super) fn histogram(body: &[u8]) -> Histogram {
+pub(super) fn tally(body: &[u8]) -> Tally {
     let mut registers = [0; REGISTER_COUNT];
     merge(body, &mut registers);
-    estimate::histogram(&registers)
+    Tally::of(&registers)
 }
 
 #[multiversion(targets("x86_64+avx2"))]

@@ -3,14 +3,22 @@
 //! The estimator is the improved one of Otmar Ertl, "New cardinality estimation algorithms for
 //! HyperLogLog sketches" (2017). The hash is Austin Appleby's MurmurHash64A, with Redis's seed.
 
+use multiversion::multiversion;
+
 use super::{REGISTER_COUNT, Registers};
 
 const INDEX_BITS: u32 = REGISTER_COUNT.ilog2();
 /// The bits of a hash that are searched for the first one.
 const RANK_BITS: usize = (u64::BITS - INDEX_BITS) as usize;
 
-/// How many registers have each value.
-pub(super) type Histogram = [u32; 64];
+/// All that the estimate needs to know of the registers.
+#[derive(Default)]
+pub(super) struct Tally {
+    empty: usize,
+    saturated: usize,
+    /// The sum of `2^(RANK_BITS - value)` over the rest.
+    weight: u64,
+}
 
 /// The element's register, and the least that it must now hold.
 pub(super) fn observe(element: &[u8]) -> (usize, u8) {
@@ -35,21 +43,43 @@ fn murmur(bytes: &[u8]) -> u64 {
     fold(multiply(fold(hash)))
 }
 
-pub(super) fn histogram(registers: &Registers) -> Histogram {
-    // Neighbours often have the same value, and would wait for each other on one counter.
-    let mut lanes = [[0; 64]; 8];
-    for values in registers.as_chunks::<8>().0 {
-        lanes.iter_mut().zip(values).for_each(|(lane, value)| lane[usize::from(value & 0x3f)] += 1);
+impl Tally {
+    pub(super) fn of(registers: &Registers) -> Self {
+        let count = |value| memchr::memchr_iter(value, registers).count();
+        let (empty, saturated) = (count(0), count(RANK_BITS as u8 + 1));
+        let of_empty = (empty as u64).wrapping_mul(weight(0));
+        Self { empty, saturated, weight: total_weight(registers).wrapping_sub(of_empty) }
     }
-    std::array::from_fn(|value| lanes.iter().map(|lane| lane[value]).sum())
+
+    /// Counts registers that aren't saturated.
+    pub(super) fn add(&mut self, value: u8, count: usize) {
+        match value {
+            0 => self.empty += count,
+            _ => self.weight += weight(value) * count as u64,
+        }
+    }
+
+    pub(super) fn cardinality(&self) -> u64 {
+        let registers = REGISTER_COUNT as f64;
+        let saturated = registers * tau(1.0 - self.saturated as f64 / registers);
+        let filled = (saturated + self.weight as f64) / weight(0) as f64;
+        let sum = filled + registers * sigma(self.empty as f64 / registers);
+        (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
+    }
 }
 
-pub(super) fn cardinality(histogram: &Histogram) -> u64 {
-    let (registers, count) = (REGISTER_COUNT as f64, |value: usize| f64::from(histogram[value]));
-    let saturated = registers * tau((registers - count(RANK_BITS + 1)) / registers);
-    let middle = (1..=RANK_BITS).rev().fold(saturated, |sum, value| (sum + count(value)) * 0.5);
-    let sum = middle + registers * sigma(count(0) / registers);
-    (0.5 / std::f64::consts::LN_2 * registers * registers / sum).round() as u64
+#[inline(always)]
+fn weight(value: u8) -> u64 {
+    (1 << RANK_BITS) >> (value & 0x3f)
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn total_weight(registers: &Registers) -> u64 {
+    let mut sum = 0u64;
+    for &value in registers {
+        sum = sum.wrapping_add(weight(value));
+    }
+    sum
 }
 
 /// Adds terms until the sum stands still.

@@ -8,7 +8,7 @@
 
 use smallvec::SmallVec;
 
-use super::estimate::Histogram;
+use super::estimate::Tally;
 use super::{HEADER_BYTES, REGISTER_COUNT, Registers};
 
 const MAX_BYTES: usize = 3000 - HEADER_BYTES;
@@ -64,10 +64,9 @@ pub(super) fn merge(body: &[u8], registers: &mut Registers) -> Option<()> {
     })
 }
 
-pub(super) fn histogram(body: &[u8]) -> Option<Histogram> {
-    let mut histogram = [0; _];
-    for_each_run(body, |_, run| histogram[usize::from(run.value)] += run.len as u32)?;
-    Some(histogram)
+pub(super) fn tally(body: &[u8]) -> Option<Tally> {
+    let mut tally = Tally::default();
+    for_each_run(body, |_, run| tally.add(run.value, run.len)).map(|()| tally)
 }
 
 /// `None` if the registers need the dense form.

@@ -36,7 +36,7 @@ commands! {
 type Text = smallvec::SmallVec<[u8; 24]>;
 
 fn text_of(item: Item) -> Text {
-    item.text(&mut itoa::Buffer::new()).into()
+    Text::from_slice(item.text(&mut itoa::Buffer::new()))
 }
 
 #[derive(Clone, Copy)]
@@ -76,11 +76,11 @@ impl<'a> Pattern<'a> {
 
     fn look_up(self, db: &mut Db, element: &[u8]) -> Option<Text> {
         let Self::Key { prefix, suffix, field } = self else {
-            return matches!(self, Self::Element).then(|| element.into());
+            return matches!(self, Self::Element).then(|| Text::from_slice(element));
         };
         let (key, now) = ([prefix, element, suffix].concat(), db.now());
         let entry = db.read(&key);
-        let Some(name) = field else { return Some(Text::from(&*entry.string().ok()??)) };
+        let Some(name) = field else { return Some(Text::from_slice(&entry.string().ok()??)) };
         let field = entry.collection::<Hash>().ok()??.get(name)?;
         (!field.has_expired(now)).then(|| text_of(field.value))
     }
@@ -160,10 +160,13 @@ impl<'a> Options<'a> {
         let number = |element: &Text| {
             let weight = self.by.map(|by| by.look_up(db, element).unwrap_or_default());
             let number = resp::parse_double_leniently(weight.as_ref().unwrap_or(element));
-            number.ok_or(Error::new("ERR One or more scores can't be converted into double"))
+            // These bits are in the order of the numbers, and quicker to compare.
+            let bits = number.map(|number| (number + 0.0).to_bits() as i64);
+            bits.map(|bits| bits ^ (bits >> 63 & i64::MAX))
+                .ok_or(Error::new("ERR One or more scores can't be converted into double"))
         };
         let weights = elements.iter().map(number).collect::<Result<_>>()?;
-        Ok(self.order(weights, &elements, |a: &f64, b| a.partial_cmp(b).expect("no NaN")))
+        Ok(self.order(weights, &elements, i64::cmp))
     }
 
     fn order<W>(
@@ -173,18 +176,23 @@ impl<'a> Options<'a> {
         compare: impl Fn(&W, &W) -> Ordering,
     ) -> Vec<Text> {
         let mut pairs: Vec<_> = weights.into_iter().zip(elements).collect();
-        let compare = |a: &(W, &Text), b: &(W, &Text)| {
-            let (a, b) = if self.is_descending { (b, a) } else { (a, b) };
-            compare(&a.0, &b.0).then_with(|| a.1[..].cmp(&b.1[..]))
-        };
+        let by_element = |a: &(W, &Text), b: &(W, &Text)| a.1[..].cmp(&b.1[..]);
         if let Some(end) =
             self.count.map(|count| self.offset + count).filter(|&end| end < pairs.len())
         {
-            pairs.select_nth_unstable_by(end, compare);
+            pairs.select_nth_unstable_by(end, |a, b| {
+                let (a, b) = if self.is_descending { (b, a) } else { (a, b) };
+                compare(&a.0, &b.0).then_with(|| by_element(a, b))
+            });
             pairs.truncate(end);
         }
-        pairs.sort_unstable_by(compare);
-        self.window(pairs.into_iter()).map(|(_, element)| element.clone()).collect()
+        pairs.sort_unstable_by(|a, b| compare(&a.0, &b.0));
+        let ties = pairs.chunk_by_mut(|a, b| compare(&a.0, &b.0).is_eq());
+        ties.for_each(|tied| tied.sort_unstable_by(by_element));
+        if self.is_descending {
+            pairs.reverse();
+        }
+        self.window(pairs.into_iter()).map(|(_, element)| Text::from_slice(element)).collect()
     }
 }
 

@@ -138,7 +138,22 @@ impl<'a> Options<'a> {
 
 fn set(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     let (key, value, now) = (args.bytes()?, args.bytes()?, db.now());
-    let options = Options::parse(args, now, "set")?;
+    if args.remaining() == 0 {
+        db.entry(key).apply(Effect::Set { value, deadline: None });
+        reply.ok();
+        return Ok(());
+    }
+    set_with_options(db, [key, value], Options::parse(args, now, "set")?, reply)
+}
+
+#[inline(never)]
+fn set_with_options(
+    db: &mut Db,
+    [key, value]: [&[u8]; 2],
+    options: Options,
+    reply: &mut Reply,
+) -> Result {
+    let now = db.now();
     let mut entry = db.entry(key);
     if options.returns_old {
         reply_value(reply, entry.string()?);

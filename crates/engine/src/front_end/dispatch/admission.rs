@@ -44,17 +44,18 @@ impl Dispatcher<'_> {
     /// Asks the ledger for room if the command `may_write`. `None` means that it must wait.
     #[inline(always)]
     pub(super) fn admit_perhaps(&mut self, may_write: bool, bytes: usize) -> Option<Access> {
-        if !may_write {
-            return Some(Access::Read);
-        }
+        let access = if may_write { self.admit(bytes) } else { Some(Access::Read) };
+        self.is_parked = access.is_none();
+        access
+    }
+
+    #[inline(always)]
+    pub(super) fn admit(&mut self, bytes: usize) -> Option<Access> {
         let mut admit = || self.engine.ledger.admit(self.credit, bytes as u64);
         match if self.must_queue { Admission::Later } else { admit() } {
             Admission::Granted => Some(Access::Write),
             Admission::Refused => Some(Access::Denied),
-            Admission::Later => {
-                self.is_parked = true;
-                None
-            }
+            Admission::Later => None,
         }
     }
 }
