@@ -62,6 +62,17 @@ fn fill(server: &Server) {
             lines.push(format!("ZADD scores:{len} {score:e} {number}{text}"));
         }
     }
+    lines.extend(lengths.map(|len| format!("RPUSH queue {len} {}", "y".repeat(len))));
+    lines.extend((0..3_000).map(|n| format!("LPUSH numbers {}", rng.i64(..) >> (n % 64))));
+    lines.extend(
+        "SORT numbers LIMIT 0 9 STORE least;BLMOVE numbers least RIGHT LEFT 0;BLMPOP 0 1 numbers LEFT COUNT 3;\
+         LTRIM numbers 5 -5;LSET least 0 x;LINSERT least AFTER x y;COPY least moved;MOVE moved 15;\
+         SWAPDB 0 1;SWAPDB 1 0;SETBIT bits 99 1;BITFIELD bits INCRBY u8 0 7;BITOP NOT others bits;\
+         PFADD seen a b;PFCOUNT seen;PFMERGE all seen;GEOADD places 13 38 a;\
+         GEOSEARCHSTORE near places FROMMEMBER a BYRADIUS 1 km;BZPOPMIN places 0"
+            .split(';')
+            .map(String::from),
+    );
     let mut client = server.client();
     lines.chunks(100).for_each(|lines| drop(client.pipeline(lines)));
 }

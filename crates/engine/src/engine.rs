@@ -97,10 +97,11 @@ impl Engine {
         let count = node.shard_count();
         assert!((1..=MAX_SHARDS).contains(&count));
         let mailbox = |_| Mailbox { mail: crossbeam_channel::unbounded(), state: AWAKE.into() };
-        let audience = node.hub.audience.clone();
+        let (audience, is_clustered) = (node.hub.audience.clone(), node.topology.is_some());
         let station = |shard| {
             let mut keyspace = Keyspace::new(shard, count, seed ^ shard as u64);
             keyspace.observers.audience = audience.clone();
+            keyspace.is_clustered = is_clustered;
             Station::new(keyspace)
         };
         let mailboxes = (0..count).map(mailbox).map(CachePadded::new).collect();

@@ -68,7 +68,9 @@ impl<'a> Replayer<'a> {
     fn call(&mut self, command: &Registered, words: Words) -> Result<()> {
         // Dropping an option may have left too few.
         ensure!(command.command.accepts(words.len()), "the command lacks arguments");
-        let (Run::Data(handler), true) = (command.command.run, command.is_write) else {
+        let (Run::Data(handler), true) =
+            (command.command.run, command.is_write || command.may_write)
+        else {
             bail!("the command doesn't belong in an append-only file");
         };
         // No key may expire on the way: Redis logs a DEL for each that did. So a command that needs

@@ -53,6 +53,10 @@ impl<'a> Db<'a> {
         !self.may_delete
     }
 
+    pub fn is_clustered(&self) -> bool {
+        self.held[0].is_clustered
+    }
+
     /// The number of the database.
     pub fn index(&self) -> usize {
         self.index

@@ -52,6 +52,8 @@ pub struct Keyspace {
     pub(crate) libraries: Libraries,
     /// Where a collection that lives in its record is edited.
     pub(crate) scratch: Vec<u8>,
+    /// Whether the node is part of a cluster, where a command stays within a slot of database 0.
+    pub is_clustered: bool,
     pub observers: Observers,
     pub recorder: Recorder,
     pub counters: Counters,
@@ -71,6 +73,7 @@ impl Keyspace {
             sharing: None,
             libraries: Libraries::default(),
             scratch: Vec::new(),
+            is_clustered: false,
             observers: Observers::default(),
             recorder: Recorder::default(),
             counters: Counters::default(),

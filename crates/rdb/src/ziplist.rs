@@ -78,3 +78,29 @@ fn element<'a>(rest: &mut &'a [u8]) -> Option<Item<'a>> {
     let value = take(width)?.iter().rfold(0, |sum, &byte| sum << 8 | i64::from(byte));
     Some(Item::Integer(sign_extend(value, 8 * width)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_encoding_is_read_and_no_prefix_is() {
+        let long = [b'x'; 300];
+        let elements: [(&[u8], &[u8], Item); 9] = [
+            (b"\0\x02", b"hi", Item::Text(b"hi")),
+            (b"\x04\x41\x2c", &long, Item::Text(&long)),
+            (b"\xfe\x2f\x01\0\0\x80\0\0\0\x02", b"42", Item::Integer(42)),
+            (b"\x0c\xfd", b"", Item::Integer(12)),
+            (b"\x02\xfe", b"\xff", Item::Integer(-1)),
+            (b"\x03\xc0", b"\0\x80", Item::Integer(i16::MIN.into())),
+            (b"\x04\xf0", b"\0\0\x80", Item::Integer(-(1 << 23))),
+            (b"\x05\xd0", &i32::MAX.to_le_bytes(), Item::Integer(i32::MAX.into())),
+            (b"\x06\xe0", &i64::MIN.to_le_bytes(), Item::Integer(i64::MIN)),
+        ];
+        for (head, body, item) in elements {
+            let bytes = [head, body].concat();
+            assert_eq!(element(&mut &bytes[..]), Some(item));
+            assert!((0..bytes.len()).all(|len| element(&mut &bytes[..len]).is_none()));
+        }
+    }
+}

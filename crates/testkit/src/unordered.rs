@@ -6,6 +6,7 @@ use resp::Frame;
 /// deadlines, sorted. `None` for a key of another type. `call` runs a request in RESP2.
 pub fn sorted_contents(key: &[u8], mut call: impl FnMut(&[&[u8]]) -> Frame) -> Option<Frame> {
     let mut elements = match call(&[b"TYPE", key]).to_string().as_str() {
+        "list" => return Some(call(&[b"LRANGE", key, b"0", b"-1"])),
         "set" => call(&[b"SMEMBERS", key]).items().to_vec(),
         "hash" => {
             let all = call(&[b"HGETALL", key]);

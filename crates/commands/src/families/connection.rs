@@ -131,7 +131,7 @@ fn log_in(user: &[u8]) -> Result {
 fn select(node: &Node, session: &mut Session, mut args: Args, reply: &mut Reply) -> Result {
     let number = databases::number(&mut args)?;
     if number != 0 {
-        databases::refuse_in_cluster(node, "SELECT")?;
+        databases::refuse_in_cluster(node.topology.is_some(), "SELECT")?;
     }
     session.db = databases::index(number)?;
     reply.ok();

@@ -5,7 +5,7 @@ use resp::Reply;
 
 use crate::command::commands;
 use crate::key_spec::key;
-use crate::{Args, Error, Node, Result};
+use crate::{Args, Error, Result};
 
 const SAME_KEY: Error = Error::new("ERR source and destination objects are the same");
 
@@ -15,16 +15,16 @@ commands! {
         arity: -3,
         flags: [Write, DenyOom],
         keys: [key(1, "RO access"), key(2, "OW update")],
-        run: Node(copy),
+        run: Data(copy),
     }
 
     /// Moves a key to another database, unless it exists there.
     "move" "key db" {
-        arity: 3, flags: [Write, Fast], keys: [key(1, "RW access update")], run: Node(relocate)
+        arity: 3, flags: [Write, Fast], keys: [key(1, "RW access update")], run: Data(relocate)
     }
 
     /// Exchanges the keys of two databases.
-    "swapdb" "index other" { arity: 3, flags: [Write, Fast, Dangerous], run: Node(swapdb) }
+    "swapdb" "index other" { arity: 3, flags: [Write, Fast, Dangerous], run: Data(swapdb) }
 }
 
 /// A number that may name a database.
@@ -39,13 +39,15 @@ pub fn index(number: i32) -> Result<usize> {
 }
 
 /// A cluster has only database 0.
-pub fn refuse_in_cluster(node: &Node, what: &str) -> Result {
-    node.topology
-        .as_ref()
-        .map_or(Ok(()), |_| Err(format!("ERR {what} is not allowed in cluster mode").into()))
+pub fn refuse_in_cluster(is_clustered: bool, what: &str) -> Result {
+    if is_clustered {
+        Err(format!("ERR {what} is not allowed in cluster mode").into())
+    } else {
+        Ok(())
+    }
 }
 
-fn copy(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
+fn copy(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     let (from, to, mut target, mut may_replace) = (args.bytes()?, args.bytes()?, db.index(), false);
     while args.remaining() > 0 {
         if args.flag("REPLACE") {
@@ -57,7 +59,7 @@ fn copy(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
         }
     }
     if target != db.index() {
-        refuse_in_cluster(node, "Copying to another database")?;
+        refuse_in_cluster(db.is_clustered(), "Copying to another database")?;
     } else if from == to {
         return Err(SAME_KEY);
     }
@@ -69,8 +71,8 @@ fn copy(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-fn relocate(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
-    refuse_in_cluster(node, "MOVE")?;
+fn relocate(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
+    refuse_in_cluster(db.is_clustered(), "MOVE")?;
     let (key, target) = (args.bytes()?, index(number(&mut args)?)?);
     if target == db.index() {
         return Err(SAME_KEY);
@@ -83,8 +85,8 @@ fn relocate(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Resu
     Ok(())
 }
 
-fn swapdb(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
-    refuse_in_cluster(node, "SWAPDB")?;
+fn swapdb(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
+    refuse_in_cluster(db.is_clustered(), "SWAPDB")?;
     let first = number(&mut args).map_err(|_| Error::new("ERR invalid first DB index"))?;
     let second = number(&mut args).map_err(|_| Error::new("ERR invalid second DB index"))?;
     let (first, second) = (index(first)?, index(second)?);

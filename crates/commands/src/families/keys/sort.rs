@@ -9,7 +9,7 @@ use values::{End, Extreme, Hash, Item, List, View};
 
 use crate::command::commands;
 use crate::key_spec::key;
-use crate::{Args, Error, Find, KeySpec, Node, Result};
+use crate::{Args, Error, Find, KeySpec, Result};
 
 const SOURCE: KeySpec = key(1, "RO access");
 const PATTERNS: KeySpec = KeySpec { find: Find::Unknown, access: "RO access" };
@@ -21,7 +21,7 @@ commands! {
         arity: -2,
         flags: [Write, DenyOom, Dangerous, Bulky, AnyKey, ForCollections],
         keys: [SOURCE, PATTERNS, KeySpec { find: Find::SortStore, access: "OW update" }],
-        run: Node(|node, db, args, reply| sort(node, db, args, reply, true)),
+        run: Data(|db, args, reply| sort(db, args, reply, true)),
     }
 
     /// SORT without STORE.
@@ -29,7 +29,7 @@ commands! {
         arity: -2,
         flags: [Readonly, Dangerous, Bulky, AnyKey, ForCollections],
         keys: [SOURCE, PATTERNS],
-        run: Node(|node, db, args, reply| sort(node, db, args, reply, false)),
+        run: Data(|db, args, reply| sort(db, args, reply, false)),
     }
 }
 
@@ -53,15 +53,13 @@ enum Pattern<'a> {
 
 impl<'a> Pattern<'a> {
     /// In a cluster, its keys must lie in the slot of `key`.
-    fn parse(node: &Node, option: &str, word: &'a [u8], key: &[u8]) -> Result<Self> {
+    fn parse(db: &Db, option: &str, word: &'a [u8], key: &[u8]) -> Result<Self> {
         let Some(star) = memchr(b'*', word) else {
             return Ok(if word == b"#" { Self::Element } else { Self::Constant });
         };
         let (prefix, rest) = (&word[..star], &word[star + 1..]);
         let tag_len = memchr(b'{', prefix).and_then(|open| memchr(b'}', &prefix[open + 1..]));
-        if node.topology.is_some()
-            && (tag_len.unwrap_or(0) == 0 || Slot::of(prefix) != Slot::of(key))
-        {
+        if db.is_clustered() && (tag_len.unwrap_or(0) == 0 || Slot::of(prefix) != Slot::of(key)) {
             return Err(Error::from(format!(
                 "ERR {option} option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots."
             )));
@@ -99,7 +97,7 @@ struct Options<'a> {
 }
 
 impl<'a> Options<'a> {
-    fn parse(node: &Node, key: &[u8], mut args: Args<'a>, may_store: bool) -> Result<Self> {
+    fn parse(db: &Db, key: &[u8], mut args: Args<'a>, may_store: bool) -> Result<Self> {
         let mut options = Self::default();
         while args.remaining() > 0 {
             if let Some(is_descending) = args.choice(&[("ASC", false), ("DESC", true)]) {
@@ -112,10 +110,10 @@ impl<'a> Options<'a> {
             } else if may_store && args.option("STORE", 1) {
                 options.destination = args.next();
             } else if args.option("BY", 1) {
-                options.by = Some(Pattern::parse(node, "BY", args.bytes()?, key)?);
+                options.by = Some(Pattern::parse(db, "BY", args.bytes()?, key)?);
                 options.keeps_order |= !matches!(options.by, Some(Pattern::Key { .. }));
             } else if args.option("GET", 1) {
-                options.gets.push(Pattern::parse(node, "GET", args.bytes()?, key)?);
+                options.gets.push(Pattern::parse(db, "GET", args.bytes()?, key)?);
             } else {
                 return Err(Error::SYNTAX);
             }
@@ -196,9 +194,9 @@ impl<'a> Options<'a> {
     }
 }
 
-fn sort(node: &Node, db: &mut Db, mut args: Args, reply: &mut Reply, may_store: bool) -> Result {
+fn sort(db: &mut Db, mut args: Args, reply: &mut Reply, may_store: bool) -> Result {
     let key = args.bytes()?;
-    let mut options = Options::parse(node, key, args, may_store)?;
+    let mut options = Options::parse(db, key, args, may_store)?;
     let elements = options.elements(db, key)?;
     let gets = if options.gets.is_empty() { &[Pattern::Element] } else { &options.gets[..] };
     let count = elements.len() * gets.len();
