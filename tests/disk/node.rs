@@ -265,7 +265,13 @@ impl Node {
             for (key, answers) in keys.iter().zip(self.pipeline(&questions).chunks(3)) {
                 let value = &answers[if matches!(answers[1], Frame::Error(_)) { 2 } else { 1 }];
                 let call = |words: &[&[u8]]| {
-                    self.pipeline(&[String::from_utf8(words.join(&b' ')).unwrap()]).remove(0)
+                    // The key is quoted already.
+                    let quote = |(index, word): (usize, &&[u8])| match index {
+                        1 => key.clone(),
+                        _ => format!("\"{}\"", word.escape_ascii()),
+                    };
+                    self.pipeline(&[Vec::from_iter(words.iter().enumerate().map(quote)).join(" ")])
+                        .remove(0)
                 };
                 let is_other = matches!(value, Frame::Error(_));
                 let sorted =

@@ -11,7 +11,11 @@ use crate::support::{PROGRAM, assert_contains, await_info, free_port, refusal, r
 fn help_names_every_setting() {
     let help = run(Command::new(PROGRAM).arg("--help")).unwrap();
     assert_contains(&help, "slotstream [CONFIG-FILE] [--setting value ...]");
-    for pair in start(1).client().call("CONFIG GET *").items().chunks(2) {
+    // Second names and the settings without effect come last.
+    let settings = start(1).client().call("CONFIG GET *");
+    for pair in
+        settings.items().chunks(2).take_while(|pair| pair[0].as_text() != Some("lua-time-limit"))
+    {
         assert_contains(&help, &format!("--{} <", pair[0].as_text().unwrap()));
     }
     let version = run(Command::new(PROGRAM).arg("--version")).unwrap();

@@ -107,12 +107,16 @@ fn the_example_file_shows_every_setting_at_its_default() {
 #[test]
 fn a_setting_without_effect_is_kept_and_named_in_the_log() {
     let file = TextFile::new("Hash-Max-Ziplist-Entries 7\n");
-    let server = start_with(&[file.path()]);
+    let server =
+        start_with(&[file.path(), "--set-max-intset-entries", "9", "--lua-time-limit", "1"]);
     server.client().check("CONFIG SET list-compress-depth 1", "OK");
     server
         .client()
         .check("CONFIG GET hash-max-listpack-entries", r#"["hash-max-listpack-entries", "7"]"#);
-    assert_contains(&server.log(), "no effect here: hash-max-listpack-entries");
+    assert_contains(
+        &server.log(),
+        "no effect here: hash-max-listpack-entries, set-max-intset-entries",
+    );
     assert_contains(&server.log(), "no effect here: list-compress-depth");
 }
 

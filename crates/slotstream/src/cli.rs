@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use clap::{Arg, Command, FromArgMatches, Subcommand, value_parser};
 
-use crate::config::{SETTINGS, Setting, Settings, read_file};
+use crate::config::{Hints, OLDER_NAMES, SETTINGS, Setting, Settings, read_file};
 use crate::tools::Tool;
 
 const EXAMPLES: &str = "\
@@ -27,8 +27,10 @@ fn command() -> Command {
     let flags = SETTINGS.iter().map(|setting| {
         let help = format!("{} [default: {:?}]", setting.help, (setting.get)(&defaults));
         let flag = Arg::new(setting.name).long(setting.name).help(help).help_heading("Settings");
-        flag.value_name(setting.placeholder)
+        let older = OLDER_NAMES.iter().filter(|names| names.1 == setting.name);
+        flag.value_name(setting.placeholder).aliases(older.map(|names| names.0))
     });
+    let hints = defaults.hints.all().map(|(name, _)| Arg::new(&name).long(name).hide(true));
     let file = Arg::new("file")
         .value_name("CONFIG-FILE")
         .value_parser(value_parser!(PathBuf))
@@ -45,6 +47,7 @@ fn command() -> Command {
         .allow_negative_numbers(true)
         .arg(file)
         .args(flags)
+        .args(hints)
 }
 
 /// Turns `--bind a -b` into `--bind=a -b`, since clap would take `-b` for a flag.
@@ -77,6 +80,11 @@ pub fn parse() -> Result<Invocation> {
         if let Some(value) = matches.get_one::<String>(setting.name) {
             (setting.set)(&mut settings, value)
                 .map_err(|reason| anyhow!("--{} {value:?}: {reason}", setting.name))?;
+        }
+    }
+    for (name, _) in Hints::default().all() {
+        if let (Some(hint), Some(value)) = (Hints::named(&name), matches.get_one::<String>(&name)) {
+            settings.hints.set(hint, value);
         }
     }
     Ok(Invocation::Serve(settings.into()))

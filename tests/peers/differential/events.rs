@@ -1,4 +1,4 @@
-//! Each write, alone and in transactions, gives Redis's replies and keyspace events.
+//! Writes, transactions and subscriptions give Redis's replies, messages and keyspace events.
 
 use testkit::{Client, Frame};
 
@@ -58,7 +58,14 @@ const SHAPES: &[&str] = &[
     "XGROUP CREATECONSUMER|DELCONSUMER x g c",
     "XGROUP DESTROY x g",
     "XREADGROUP GROUP g c STREAMS x >",
-    "PUBLISH news value",
+    "PUBLISH|SPUBLISH news|other value",
+    "SUBSCRIBE|UNSUBSCRIBE|SSUBSCRIBE|SUNSUBSCRIBE news|other",
+    "PUNSUBSCRIBE none",
+    "PUBSUB NUMSUB|SHARDNUMSUB news other",
+    "PUBSUB CHANNELS|SHARDCHANNELS n*",
+    "PUBSUB NUMPAT",
+    "WATCH s|l|h|e|z|x ?t|m|f|y|p",
+    "UNWATCH",
 ];
 
 /// The replies and the messages, each in their order.
@@ -87,7 +94,7 @@ fn events_agree() {
         for _ in 0..700 {
             let mut shapes = Vec::from_iter((0..rng.usize(1..4)).map(|_| pick(rng, SHAPES)));
             if rng.u8(..4) == 0 {
-                shapes = [&["MULTI"], &shapes[..], &["EXEC"]].concat();
+                shapes = [&["MULTI"], &shapes[..], &["EXEC|EXEC|EXEC|DISCARD"]].concat();
             }
             let requests =
                 Vec::from_iter(shapes.iter().map(|shape| {
@@ -98,10 +105,9 @@ fn events_agree() {
             let [ours, redis] = clients.each_mut().map(|client| {
                 let (mut replies, messages) = play(client, &requests);
                 replies.iter_mut().for_each(sort_sets);
-                let event = |push: &Frame| format!("{} {}", push.items()[2], push.items()[3]);
                 (
                     Frame::Array(replies).to_string(),
-                    Vec::from_iter(messages.iter().map(event)).join(", "),
+                    Vec::from_iter(messages.iter().map(Frame::to_string)).join(", "),
                 )
             });
             let shown = Vec::from_iter(requests.iter().map(|request| show(request))).join("; ");
