@@ -77,6 +77,28 @@ fn subscribers_hear_racing_publishers_in_one_order() {
 }
 
 #[test]
+fn no_message_follows_the_end_of_a_subscription() {
+    for server in subjects() {
+        let (mut listener, mut publisher) = (server.client(), server.client());
+        std::thread::scope(|scope| {
+            let listening = scope.spawn(move || {
+                for ending in ["RESET", "UNSUBSCRIBE"].repeat(1_500) {
+                    listener.call("SUBSCRIBE news");
+                    listener.send(ending);
+                    while listener.read().items().first().and_then(Frame::as_text)
+                        == Some("message")
+                    {}
+                    listener.check("ECHO quiet", r#""quiet""#);
+                }
+            });
+            while !listening.is_finished() {
+                publisher.pipeline(&["PUBLISH news x"; 50]);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_subscriber_that_does_not_read_is_dropped() {
     for server in subjects() {
         let (mut main, mut listener) = (server.client(), server.client());

@@ -23,6 +23,8 @@ fn await_busy(client: &mut Client, remedy: &str) {
     );
     wait_until("the node is busy", || client.call("PING").to_string() == busy);
     client.check("GET a", &busy);
+    client.check("WATCH a", &busy);
+    client.check("PUBLISH news late", &busy);
 }
 
 #[test]

@@ -43,6 +43,24 @@ fn a_read_key_is_invalidated_once() {
 }
 
 #[test]
+fn a_read_after_an_own_write_is_tracked_wherever_it_is_nested() {
+    let script = "EVAL \"redis.call('SET', 'a', 1) return redis.call('GET', 'a')\" 0";
+    let opted = ["CLIENT CACHING YES", "MULTI", "CLIENT TRACKING ON OPTIN", "GET a", "EXEC"];
+    for server in subjects() {
+        for (options, lines) in [
+            ("NOLOOP", &["MULTI", "SET a 1", "GET a", "EXEC"][..]),
+            ("NOLOOP", &[script]),
+            ("OPTIN", &opted),
+        ] {
+            let mut reader = tracker(&server, options);
+            reader.pipeline(lines);
+            server.client().call("SET a 2");
+            assert_eq!(heard(&mut reader), r#"["a"]"#, "{lines:?}");
+        }
+    }
+}
+
+#[test]
 fn the_modes_choose_the_keys() {
     for server in subjects() {
         let mut main = server.client();

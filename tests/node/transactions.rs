@@ -126,6 +126,20 @@ fn info_counts_the_keys_that_are_waited_for() {
 }
 
 #[test]
+fn a_move_that_a_connection_wakes_comes_before_its_next_request() {
+    for server in subjects() {
+        let (mut main, mut worker) = (server.client(), server.client());
+        for destination in ["b", "c", "d"] {
+            worker.send(&format!("BLMOVE a {destination} LEFT LEFT 0"));
+            await_info(&mut main, "blocked_clients", 1);
+            main.call("RPUSH a 1");
+            main.check(&format!("LLEN {destination}"), "1");
+            worker.check_next(r#""1""#);
+        }
+    }
+}
+
+#[test]
 fn a_woken_move_onto_another_type_fails_and_leaves_the_item() {
     for server in subjects() {
         let (mut main, mut worker) = (server.client(), server.client());

@@ -59,8 +59,11 @@ impl Context<'_> {
                     self.session.rests_on = db.rest_on_present();
                 }
                 let outcome = handler(node, self.session, args, reply);
-                if matches!(command.command.name, "client|tracking" | "client|caching") {
-                    self.caller = self.session.take_caller();
+                match (command.command.name, self.caller.and(self.session.caller())) {
+                    ("client|tracking", None) | ("client|caching", _) => {
+                        self.caller = self.session.take_caller()
+                    }
+                    _ => {}
                 }
                 outcome
             }
@@ -76,6 +79,8 @@ impl Context<'_> {
             Run::Container => unreachable!("its arity asks for a subcommand"),
         });
         if let Some(caller) = self.caller {
+            // An earlier write must not use up what this read is remembered for.
+            node.hub.deliver(node, &mut self.db, self.caller);
             node.hub.note_reads(node, caller, command, words);
         }
     }

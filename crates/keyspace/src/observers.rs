@@ -1,6 +1,7 @@
 //! Those who follow a shard's keys without waiting for them: transactions that guard a key with
 //! WATCH, and the audience of keyspace events and cache invalidations.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
@@ -60,7 +61,8 @@ struct Guarded {
     db: usize,
     key: Box<[u8]>,
     hash: KeyHash,
-    guards: Vec<Arc<Guard>>,
+    /// By address, so that watching a key again adds nothing.
+    guards: BTreeMap<usize, Arc<Guard>>,
 }
 
 #[derive(Default)]
@@ -84,15 +86,19 @@ impl Observers {
         }
         self.until_sweep -= 1;
         let is_same = |other: &Guarded| other.db == db && *other.key == *key;
-        let new = || Guarded { db, key: key.into(), hash, guards: Vec::new() };
+        let new = || Guarded { db, key: key.into(), hash, guards: BTreeMap::new() };
         let entry = self.guarded.entry(hash.0, is_same, |other| other.hash.0);
-        entry.or_insert_with(new).into_mut().guards.push(guard.clone());
+        entry
+            .or_insert_with(new)
+            .into_mut()
+            .guards
+            .insert(Arc::as_ptr(guard).addr(), guard.clone());
     }
 
     fn sweep(&mut self) {
         self.until_sweep = MIN_SWEEP_GUARDS;
         self.guarded.retain(|guarded| {
-            guarded.guards.retain(|guard| !guard.is_broken());
+            guarded.guards.retain(|_, guard| !guard.is_broken());
             self.until_sweep += guarded.guards.len();
             !guarded.guards.is_empty()
         });
@@ -110,7 +116,7 @@ impl Observers {
     ) {
         let is_same = |other: &Guarded| other.db == db && *other.key == *key;
         if is_change && let Ok(entry) = self.guarded.find_entry(hash.0, is_same) {
-            entry.remove().0.guards.iter().for_each(|guard| guard.shatter());
+            entry.remove().0.guards.values().for_each(|guard| guard.shatter());
         }
         self.note(db, Some(key), event, is_change);
     }
@@ -119,7 +125,7 @@ impl Observers {
     pub(crate) fn tell_all(&mut self, db: usize, is_changed: impl Fn(&[u8], KeyHash) -> bool) {
         let changed =
             self.guarded.extract_if(|other| other.db == db && is_changed(&other.key, other.hash));
-        changed.flat_map(|guarded| guarded.guards).for_each(|guard| guard.shatter());
+        changed.flat_map(|guarded| guarded.guards.into_values()).for_each(|guard| guard.shatter());
     }
 
     pub(crate) fn note(
@@ -136,5 +142,26 @@ impl Observers {
             let serial = self.audience.serial.fetch_add(1, Ordering::Relaxed);
             self.notices.push(Notice { serial, db, key: key.map(Box::from), event, is_change });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guards_take_room_only_once_and_only_while_they_hold() {
+        let (mut observers, held) =
+            (Observers::default(), [(); 2].map(|()| Arc::<Guard>::default()));
+        for round in 0..10_000 {
+            let (passing, key) = (Arc::<Guard>::default(), round.to_string());
+            observers.guard(0, b"same", KeyHash::of(b"same"), &held[round % 2]);
+            observers.guard(0, key.as_bytes(), KeyHash::of(key.as_bytes()), &passing);
+            passing.shatter();
+        }
+        let kept: usize = observers.guarded.iter().map(|guarded| guarded.guards.len()).sum();
+        assert!(kept <= 2 * MIN_SWEEP_GUARDS);
+        observers.tell(0, b"same", KeyHash::of(b"same"), Event::SILENT, true);
+        assert!(held.iter().all(|guard| guard.is_broken()));
     }
 }

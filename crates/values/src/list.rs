@@ -207,6 +207,14 @@ impl View for ListView<'_> {
             Viewed::Long(long) => long.item_bytes(),
         }
     }
+
+    #[inline]
+    fn warm(self) {
+        match self.0 {
+            Viewed::Packed(bytes) => bytes.first().into_iter().for_each(collections::prefetch),
+            Viewed::Long(long) => long.warm(),
+        }
+    }
 }
 
 impl Collection for List {

@@ -271,6 +271,13 @@ impl<const HAS_VALUES: bool> View for MapView<'_, HAS_VALUES> {
             Borrowed::Indexed(indexed) => indexed.bytes(),
         }
     }
+
+    #[inline]
+    fn warm(self) {
+        if let Borrowed::Packed(bytes) = self.0 {
+            bytes.iter().step_by(64).take(4).for_each(collections::prefetch);
+        }
+    }
 }
 
 impl<'a, const HAS_VALUES: bool> MapView<'a, HAS_VALUES> {

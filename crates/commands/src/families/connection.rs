@@ -143,8 +143,10 @@ fn read_mode(node: &Node, _: &mut Session, _: Args, reply: &mut Reply) -> Result
 }
 
 fn reset(node: &Node, session: &mut Session, _: Args, reply: &mut Reply) -> Result {
-    (session.db, session.replies, reply.protocol) = (0, Replies::On, Protocol::Resp2);
     session.withdraw(node);
+    // No message may follow the reply.
+    session.rests_on = session.rests_on.max(session.client.inbox.take(reply));
+    (session.db, session.replies, reply.protocol) = (0, Replies::On, Protocol::Resp2);
     session.client.set_protocol(Protocol::Resp2);
     let mut details = session.client.details();
     (details.name, details.is_spared, details.leaves_no_trace) = Default::default();

@@ -5,7 +5,7 @@ mod here;
 mod in_place;
 mod nesting;
 
-use commands::{Error, Registered, Registry, Session, Ticket};
+use commands::{Error, Flag, Registered, Registry, Session, Ticket};
 use keyspace::Group;
 use resp::{MAX_REQUESTS, Output, RequestParser, Requests, Words};
 
@@ -248,8 +248,11 @@ impl Dispatcher<'_> {
         let flow = match Registry::get().resolve(words).and_then(|command| self.allow(command)) {
             Ok(command) if self.would_queue(command.command) => self.queue(command, words),
             Ok(command) => match route(&self.engine.node, command, words, self.thread) {
+                Ok(Route { target: Target::Session, .. }) if !command.command.has(Flag::PubSub) => {
+                    self.run_here(command, words)
+                }
+                Ok(_) if self.engine.node.stalls.has_slow() => self.wait_for_script(words),
                 Ok(Route { target: Target::Session, .. }) => self.run_here(command, words),
-                Ok(_) if self.must_wait_for_script() => Flow::Later,
                 Ok(route) if command.nests => self.nest(command, route, words),
                 Ok(route) => return self.send(command, route, words),
                 Err(error) => self.refuse(error, words),
@@ -329,8 +332,9 @@ impl Dispatcher<'_> {
             may_block: call.ticket.is_some(),
             returns_session: call.has_own_session,
         };
-        // Shards run their batches side by side, which the order of keyspace events would show.
-        if self.engine.node.hub.has_listeners() {
+        // Shards run their batches side by side, which the order of keyspace events would show. And a
+        // client that the connection has woken is served first, by the loan.
+        if self.engine.node.hub.has_listeners() || !self.errand.is_empty() {
             self.travel = Travel::Loan;
         }
         *self.blocked = call.ticket.clone().map(|ticket| Blocked::new(ticket, muted));

@@ -86,6 +86,15 @@ impl Long {
         self.item_bytes
     }
 
+    /// Starts to load both ends into the cache.
+    #[inline]
+    pub(super) fn warm(&self) {
+        let front = self.pages.front().and_then(|page| page.segments.front());
+        let back = self.pages.back().and_then(|page| page.segments.back());
+        front.into_iter().for_each(|segment| segment.warm(End::Front));
+        back.into_iter().for_each(|segment| segment.warm(End::Back));
+    }
+
     /// The page, segment and place of an item.
     #[inline]
     fn locate(&self, index: usize) -> (usize, usize, usize) {

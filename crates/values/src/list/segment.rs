@@ -50,6 +50,13 @@ impl Segment {
         self.buffer.len()
     }
 
+    /// A write looks at the buffer's counter, which lies before its first byte.
+    #[inline]
+    pub(super) fn warm(&self, end: End) {
+        let outermost = if end == End::Front { self.start } else { self.end - 1 };
+        [0, outermost as usize].into_iter().for_each(|at| collections::prefetch(&self.buffer[at]));
+    }
+
     /// Adds an item of `bytes`, unless the segment is full.
     #[inline]
     pub(super) fn push(&mut self, end: End, item: Item, bytes: usize) -> bool {

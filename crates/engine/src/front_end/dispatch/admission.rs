@@ -1,8 +1,9 @@
 //! Decides whether a request may run now, must wait, or is refused.
 
 use commands::{Command, Error, Flag, Registered, Result};
+use resp::Words;
 
-use super::Dispatcher;
+use super::{Dispatcher, Flow};
 use crate::batch::Access;
 use crate::ledger::Admission;
 
@@ -36,9 +37,13 @@ impl Dispatcher<'_> {
         }
     }
 
-    pub(super) fn must_wait_for_script(&mut self) -> bool {
-        self.is_parked = self.engine.node.stalls.has_slow();
-        self.is_parked
+    /// A command that would be allowed while the node is busy still can't have a shard.
+    pub(super) fn wait_for_script(&mut self, words: Words) -> Flow {
+        if let Some(busy) = self.engine.node.stalls.refusal() {
+            return self.refuse(busy, words);
+        }
+        self.is_parked = true;
+        Flow::Later
     }
 
     /// Asks the ledger for room if the command `may_write`. `None` means that it must wait.

@@ -45,6 +45,7 @@ impl Dispatcher<'_> {
         *self.commands += 1;
         self.last_command = command.map(|found| found.command.name).or(self.last_command);
         respond(reply, |reply| answer(session, reply));
+        self.rests_on = self.rests_on.max(session.rests_on);
         let muted = session.take_muted();
         if self.travel != Travel::InPlace {
             let step =

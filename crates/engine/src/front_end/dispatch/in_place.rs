@@ -20,7 +20,9 @@ impl Dispatcher<'_> {
     /// Whether commands may run on a shard in place. If so, it is now held.
     #[inline(always)]
     pub(super) fn holds(&mut self, shard: usize) -> bool {
-        self.travel == Travel::InPlace && (self.seats[shard].is_some() || self.acquire(shard))
+        self.travel == Travel::InPlace
+            && self.errand.is_empty()
+            && (self.seats[shard].is_some() || self.acquire(shard))
     }
 
     #[inline(never)]
@@ -83,7 +85,7 @@ impl Dispatcher<'_> {
         for (plain, request) in plain.iter().flatten().zip(requests.clone()) {
             self.run_one(plain, request.words);
             (count, bytes) = (count + 1, bytes + request.bytes);
-            if !self.has_room() {
+            if !self.has_room() || !self.errand.is_empty() {
                 break;
             }
         }
