@@ -51,13 +51,18 @@ fn redis_cli_loads_and_surveys_keys() {
 }
 
 #[test]
-fn redis_benchmark_runs_without_a_warning() {
-    let server = start(4);
-    for options in ["-P 1", "-P 16 -3"] {
-        let arguments = format!("-q -c 10 -n 1600 {options} -t ping,set,get,incr,mset,xadd");
+fn the_default_run_of_redis_benchmark_completes_without_a_warning() {
+    const DEFAULT_TESTS: usize = 21;
+    // With `-r`, keys are spread over the shards and collections grow.
+    for options in ["-P 1", "-P 16 -3 -r 1000"] {
+        let server = start(4);
+        let arguments = format!("-q -c 10 -n 320 {options}");
         let printed = run(&mut tool(REDIS_BENCHMARK, server.port(), &arguments)).unwrap();
-        assert_eq!(printed.matches("requests per second").count(), 7, "{printed}");
-        assert!(!printed.contains("WARN"), "{printed}");
+        assert_eq!(printed.matches("requests per second").count(), DEFAULT_TESTS, "{printed}");
+        assert!(!printed.contains("WARN") && !printed.contains("Error"), "{printed}");
+        let mut client = server.client();
+        client.check("XLEN mystream", "320");
+        // Two pushes and two pops cancel out, and one more push feeds the LRANGE tests.
+        client.check("LLEN mylist", "320");
     }
-    server.client().check("XLEN mystream", "3200");
 }
