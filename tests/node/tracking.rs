@@ -73,6 +73,9 @@ fn the_modes_choose_the_keys() {
         main.call("SET a 1");
         main.call("SET b 1");
         assert_eq!(clients.each_mut().map(heard), [r#"["a"]"#, r#"["b"]"#, r#"["b"]"#]);
+        clients[2].pipeline(&["MULTI", "INCR b1", "INCR c1", "INCR b2", "EXEC"]);
+        let batches = [(); 2].map(|()| clients[2].read().items()[1].to_string());
+        assert_eq!(batches, [r#"["b1", "b2"]"#, r#"["c1"]"#]);
         clients[2].check(
             "CLIENT TRACKINGINFO",
             r#"{"flags": ["on", "bcast"], "redirect": 0, "prefixes": ["b", "c"]}"#,

@@ -78,7 +78,7 @@ impl Context<'_> {
             }
             Run::Container => unreachable!("its arity asks for a subcommand"),
         });
-        if let Some(caller) = self.caller {
+        if let Some(caller) = self.caller.filter(|caller| caller.caches_reply_of(command)) {
             // An earlier write must not use up what this read is remembered for.
             node.hub.deliver(node, &mut self.db, self.caller);
             node.hub.note_reads(node, caller, command, words);

@@ -84,7 +84,7 @@ impl Executor<'_> {
             Run::Session(_) | Run::Container => unreachable!("it never leaves the front end"),
         }
         let rests_on = self.conclude(call.caller);
-        if let Some(caller) = call.caller {
+        if let Some(caller) = call.caller.filter(|caller| caller.caches_reply_of(call.command)) {
             self.engine.node.hub.note_reads(&self.engine.node, caller, call.command, words);
         }
         Ran { rests_on, waiting }

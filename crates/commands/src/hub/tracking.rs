@@ -13,7 +13,7 @@ use keyspace::{Group, Notice};
 use resp::{Protocol, Reply, Words};
 
 use super::{Hub, Message};
-use crate::{Flag, Node, Registered, Run, Session};
+use crate::{Flag, Node, Registered, Session};
 
 /// Which of a connection's reads are remembered.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,8 +49,9 @@ impl Caller {
         self.0.get() >> 1
     }
 
-    fn caches(self) -> bool {
-        self.0.get() & 1 == 1
+    /// A script's reads are those of the commands that it calls.
+    pub fn caches_reply_of(self, command: &Registered) -> bool {
+        self.0.get() & 1 == 1 && command.command.has(Flag::Readonly) && !command.nests
     }
 }
 
@@ -97,15 +98,11 @@ impl Hub {
         self.change(|state| state.tracking_clients -= 1);
     }
 
-    /// Follows a command that has run, while its shards are still held.
+    /// Follows a command whose reply is cached, while its shards are still held.
     #[cold]
     pub fn note_reads(&self, node: &Node, caller: Caller, command: &Registered, words: Words) {
-        // A script's reads are those of the commands that it calls.
-        let is_script = matches!(command.command.run, Run::Nesting(_));
-        if caller.caches() && command.command.has(Flag::Readonly) && !is_script {
-            for position in command.key_ranges(words).flat_map(|range| range.positions()) {
-                self.tracker.remember(node, words.at(position), caller.client());
-            }
+        for position in command.key_ranges(words).flat_map(|range| range.positions()) {
+            self.tracker.remember(node, words.at(position), caller.client());
         }
     }
 }
