@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use testkit::{Client, Frame, Server};
 
 use crate::subjects;
+use crate::support::await_info;
 
 fn tracker(server: &Server, options: &str) -> Client {
     let mut client = server.client();
@@ -57,6 +58,17 @@ fn a_read_after_an_own_write_is_tracked_wherever_it_is_nested() {
             server.client().call("SET a 2");
             assert_eq!(heard(&mut reader), r#"["a"]"#, "{lines:?}");
         }
+    }
+}
+
+#[test]
+fn keys_are_forgotten_although_their_reader_has_gone() {
+    for server in subjects() {
+        let mut main = server.client();
+        tracker(&server, "").call("MGET a b");
+        await_info(&mut main, "tracking_clients", 0);
+        main.call("FLUSHALL");
+        await_info(&mut main, "tracking_total_keys", 0);
     }
 }
 

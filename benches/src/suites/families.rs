@@ -40,29 +40,45 @@ pub fn suite() -> Suite {
         description: "50 connections at pipeline 32, on random keys and elements. Members and \
             values are 8 bytes of text. Replies must not be errors.\nSmall is 10,000 keys of 20 \
             elements, medium 1,000 of 100, and large one of 500,000. Strings are 500,000 keys. \
-            Each is filled first, but for SADD and ZADD to a new set.",
+            Keys are filled first, unless the row's own command creates them.",
         conditions: Conditions::IN_MEMORY,
         metrics: &[Metric::CpuNanos, Metric::PerSecond],
         rounds: 3,
-        workloads: workloads(),
+        workloads: commonest::<PIPELINE>().into_iter().chain(others()).collect(),
+    }
+}
+
+pub fn deep_suite() -> Suite {
+    Suite {
+        name: "deep",
+        title: "Deeper pipelines",
+        description: "The commonest commands as above, at pipeline 128.",
+        workloads: commonest::<128>(),
+        ..suite()
     }
 }
 
 #[rustfmt::skip]
-fn workloads() -> Vec<Workload> {
+fn commonest<const PIPELINE: usize>() -> Vec<Workload> {
+    vec![
+        Workload::new("set", "SET", |t| time_at(PIPELINE, t, STRINGS, SET, SET, 500_000)).target(2.0),
+        Workload::new("get", "GET", |t| time_at(PIPELINE, t, STRINGS, SET, "GET $key", 500_000)).target(1.7),
+        Workload::new("incr", "INCR", |t| time_at(PIPELINE, t, STRINGS, "SET $key $number", "INCR $key", 500_000)).target(2.0),
+        Workload::new("hset-small", "HSET, small", |t| time_at(PIPELINE, t, SMALL, HSET, HSET, 400_000)).target(2.0),
+        Workload::new("hset-large", "HSET, large", |t| time_at(PIPELINE, t, LARGE, HSET, HSET, 400_000)).target(2.0),
+        Workload::new("lpush-medium", "LPUSH, medium", |t| time_at(PIPELINE, t, MEDIUM, LPUSH, LPUSH, 500_000)).target(2.0),
+        Workload::new("lpush-large", "LPUSH, large", |t| time_at(PIPELINE, t, LARGE, LPUSH, LPUSH, 500_000)).target(2.0),
+        Workload::new("sadd-small", "SADD, new small sets", |t| time_at(PIPELINE, t, SMALL, "", SADD, 300_000)).target(2.0),
+        Workload::new("sadd-large", "SADD, a new large set", |t| time_at(PIPELINE, t, LARGE, "", SADD, 500_000)).target(2.0),
+        Workload::new("zadd-small", "ZADD, new small sets", |t| time_at(PIPELINE, t, SMALL, "", ZADD, 300_000)).target(2.0),
+        Workload::new("zadd-large", "ZADD, a new large set", |t| time_at(PIPELINE, t, LARGE, "", ZADD, 300_000)).target(2.0),
+    ]
+}
+
+#[rustfmt::skip]
+fn others() -> Vec<Workload> {
     let row = |name, title, run| Workload::new(name, title, run).target(1.0);
     vec![
-        row("set", "SET", |t| time(t, STRINGS, SET, SET, 500_000)).target(2.0),
-        row("get", "GET", |t| time(t, STRINGS, SET, "GET $key", 500_000)).target(1.7),
-        row("incr", "INCR", |t| time(t, STRINGS, "SET $key $number", "INCR $key", 500_000)).target(2.0),
-        row("hset-small", "HSET, small", |t| time(t, SMALL, HSET, HSET, 400_000)).target(2.0),
-        row("hset-large", "HSET, large", |t| time(t, LARGE, HSET, HSET, 400_000)).target(2.0),
-        row("lpush-medium", "LPUSH, medium", |t| time(t, MEDIUM, LPUSH, LPUSH, 500_000)).target(2.0),
-        row("lpush-large", "LPUSH, large", |t| time(t, LARGE, LPUSH, LPUSH, 500_000)).target(2.0),
-        row("sadd-small", "SADD, new small sets", |t| time(t, SMALL, "", SADD, 300_000)).target(2.0),
-        row("sadd-large", "SADD, a new large set", |t| time(t, LARGE, "", SADD, 500_000)).target(2.0),
-        row("zadd-small", "ZADD, new small sets", |t| time(t, SMALL, "", ZADD, 300_000)).target(2.0),
-        row("zadd-large", "ZADD, a new large set", |t| time(t, LARGE, "", ZADD, 300_000)).target(2.0),
         row("queue", "LPUSH and RPOP, medium", |t| time(t, MEDIUM, LPUSH, "LPUSH $key $value; RPOP $key", 200_000)),
         row("lmove", "LMOVE between two keys, medium", |t| time(t, MEDIUM, LPUSH, "LMOVE $key $other RIGHT LEFT", 200_000)),
         row("lrange", "LRANGE of 100", |t| time(t, MEDIUM, LPUSH, "LRANGE $key 0 -1", 40_000)),
@@ -103,12 +119,23 @@ fn fill(trial: &Trial, shape: Shape, template: &str) -> Result<()> {
 }
 
 fn time(trial: &mut Trial, shape: Shape, filler: &str, work: &str, operations: u64) -> Result<()> {
+    time_at(PIPELINE, trial, shape, filler, work, operations)
+}
+
+fn time_at(
+    pipeline: usize,
+    trial: &mut Trial,
+    shape: Shape,
+    filler: &str,
+    work: &str,
+    operations: u64,
+) -> Result<()> {
     let (shape, work) = (scaled(trial, shape), Template::new(work));
     if !filler.is_empty() {
         fill(trial, shape, filler)?;
     }
     let step = |exchange: &mut _, number| work.send_at_random(exchange, shape, number);
-    trial.time(Load::new(trial.scaled(operations), step).pipeline(PIPELINE))
+    trial.time(Load::new(trial.scaled(operations), step).pipeline(pipeline))
 }
 
 fn script(trial: &mut Trial) -> Result<()> {

@@ -22,6 +22,7 @@ pub fn all() -> Vec<Suite> {
         memory::suite(),
         scaling::suite(),
         families::suite(),
+        families::deep_suite(),
         collections::memory(),
         collections::pauses(),
         durable::against_durable_peers(),

@@ -95,7 +95,13 @@ impl Hub {
             }
         }
         drop(prefixes);
-        self.change(|state| state.tracking_clients -= 1);
+        self.change(|state| {
+            state.tracking_clients -= 1;
+            // The shards now stop reporting changes, so nothing else would empty the table.
+            if state.tracking_clients == 0 {
+                self.tracker.forget_all();
+            }
+        });
     }
 
     /// Follows a command whose reply is cached, while its shards are still held.
@@ -134,6 +140,14 @@ impl Tracker {
         }
     }
 
+    fn forget_all(&self) {
+        self.readers.retain(|_, _| {
+            self.key_count.fetch_sub(1, Ordering::Relaxed);
+            false
+        });
+        self.readers.shrink_to_fit();
+    }
+
     fn forget(&self, node: &Node, key: &[u8], writer: Option<Caller>, rests_on: Group) {
         if let Some((_, readers)) = self.readers.remove(key) {
             self.key_count.fetch_sub(1, Ordering::Relaxed);
@@ -152,10 +166,7 @@ impl Tracker {
             match &change.key {
                 Some(key) => self.forget(node, key, writer, rests_on),
                 None => {
-                    self.readers.retain(|_, _| {
-                        self.key_count.fetch_sub(1, Ordering::Relaxed);
-                        false
-                    });
+                    self.forget_all();
                     node.client_list()
                         .iter()
                         .for_each(|c| tell(node, c.id, Stale::All, None, rests_on));
