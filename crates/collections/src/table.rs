@@ -145,7 +145,7 @@ impl<V: Clone> Table<V> {
     }
 
     /// The record's object, unless its value is inline.
-    #[inline]
+    #[inline(always)]
     pub fn object_mut(&mut self, place: Place) -> Option<&mut V> {
         let (leaf, _) = self.leaf_mut(place.hash, 0);
         leaf.as_segment().object_mut(place.offset.get())
@@ -378,7 +378,7 @@ impl<V: Clone> Table<V> {
     }
 
     /// Walks to the segment or empty node for `hash`, counting `added` keys on the way.
-    #[inline]
+    #[inline(always)]
     fn leaf_mut(&mut self, hash: KeyHash, added: usize) -> (&mut Self, u32) {
         let (mut table, mut used_bits) = (self, 0);
         while let Node::Branch(Some(_)) = table.0 {

@@ -47,7 +47,7 @@ pub use transaction::{Transaction, Watches};
 pub const REDIS_VERSION: &str = "8.8.0";
 
 /// Runs a handler. If it fails, its error replaces whatever it had written.
-#[inline]
+#[inline(always)]
 pub fn respond<T: Default>(
     reply: &mut resp::Reply,
     handler: impl FnOnce(&mut resp::Reply) -> Result<T>,

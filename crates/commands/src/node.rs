@@ -108,6 +108,12 @@ impl Node {
         self.is_loading.load(Ordering::Acquire)
     }
 
+    /// Whether nothing in the node's state could hold a command back.
+    #[inline]
+    pub fn is_serving(&self) -> bool {
+        !self.is_loading() && !self.stalls.has_slow() && !self.is_out_of_memory()
+    }
+
     pub fn set_loading(&self, is_loading: bool) {
         self.is_loading.store(is_loading, Ordering::Release);
     }

@@ -42,7 +42,7 @@ impl Database {
     }
 
     /// A slot's table, in which the caller is about to add or remove `added` keys.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn table_mut(&mut self, slot: Slot, added: isize) -> &mut Table<Object> {
         if self.pages.is_empty() {
             self.pages.resize_with(SLOT_COUNT / PAGE_SLOTS, Page::default);

@@ -106,7 +106,7 @@ macro_rules! kinds {
 
         impl<'a> Value<'a> {
             /// Roughly how large it is, in constant time.
-            #[inline]
+            #[inline(always)]
             pub fn bytes(self) -> usize {
                 match self {
                     Self::String(text) => text.len(),

@@ -122,7 +122,7 @@ impl<V: Clone> Segment<V> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn object_mut(&mut self, offset: u16) -> Option<&mut V> {
         let body = self.body_mut();
         record::object_mut(&body.slice[usize::from(offset)..], &mut body.header.spills)

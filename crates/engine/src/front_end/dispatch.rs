@@ -233,7 +233,7 @@ impl Dispatcher<'_> {
         plain: &'p mut [Option<Plain>],
     ) -> &'p [Option<Plain>] {
         let (node, plain) = (&self.engine.node, &mut plain[..requests.len()]);
-        let is_serving = !node.is_loading() && !node.stalls.has_slow() && !node.is_out_of_memory();
+        let is_serving = node.is_serving();
         for (plain, request) in plain.iter_mut().zip(requests) {
             *plain = Plain::of(node, request.words).filter(|_| is_serving);
         }
@@ -245,7 +245,9 @@ impl Dispatcher<'_> {
         if words.is_empty() {
             return Flow::Continue;
         }
-        let flow = match Registry::get().resolve(words).and_then(|command| self.allow(command)) {
+        let is_usual = self.is_ordinary && self.engine.node.is_serving();
+        let allow = |command| if is_usual { Ok(command) } else { self.allow(command) };
+        let flow = match Registry::get().resolve(words).and_then(allow) {
             Ok(command) if self.would_queue(command.command) => self.queue(command, words),
             Ok(command) => match route(&self.engine.node, command, words, self.thread) {
                 Ok(Route { target: Target::Session, .. }) if !command.command.has(Flag::PubSub) => {

@@ -19,7 +19,7 @@ impl Entry<'_> {
         Some((value, record.deadline))
     }
 
-    #[inline]
+    #[inline(always)]
     fn table_mut(&mut self, added: isize) -> &mut Table<Object> {
         if self.keyspace.sharing.is_some() {
             self.report_displacement();
@@ -48,7 +48,7 @@ impl Entry<'_> {
         self.record().map_or((None, 0), measure)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn resize(&mut self, from: usize, to: usize) {
         let Keyspace { databases, data_bytes, .. } = &mut *self.keyspace;
         for bytes in [&mut databases[self.db].bytes, data_bytes] {
@@ -56,7 +56,7 @@ impl Entry<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn object_mut(&mut self) -> Option<&mut Object> {
         let place = self.place?;
         self.table_mut(0).object_mut(place)

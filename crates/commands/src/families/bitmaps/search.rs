@@ -76,7 +76,7 @@ fn bitcount(db: &mut Db, mut args: Args, reply: &mut Reply) -> Result {
     Ok(())
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vpopcntdq", "x86_64+avx2+popcnt"))]
+#[multiversion(targets("x86_64+avx2+popcnt"))]
 fn count_ones(bytes: &[u8]) -> usize {
     let (words, rest) = bytes.as_chunks();
     let in_words = words.iter().map(|&word| u64::from_ne_bytes(word).count_ones() as usize);

@@ -15,7 +15,7 @@ impl Dispatcher<'_> {
     }
 
     /// Refuses what the state of the node or of the connection rules out.
-    #[inline]
+    #[cold]
     pub(super) fn allow(&self, registered: &'static Registered) -> Result<&'static Registered> {
         let (node, command) = (&self.engine.node, registered.command);
         if self.session.only_listens(self.output.reply.protocol) && !command.has(Flag::ForListeners)

@@ -63,6 +63,10 @@ impl Dispatcher<'_> {
         requests: &Requests,
         plain: &[Option<Plain>],
     ) -> (usize, usize) {
+        // Its two passes pay only for a run of some length.
+        if plain.iter().take(MIN_WARMED_KEYS).any(Option::is_none) {
+            return (0, 0);
+        }
         let (mut count, mut written_bytes) = (0, 0);
         for (plain, request) in plain.iter().zip(requests.clone()) {
             let Some(plain) = plain.as_ref().filter(|plain| self.holds(plain.shard)) else { break };
